@@ -1,0 +1,30 @@
+"""Our headers, in SpamAssassin's form, so that existing Sieve rules and mail clients work."""
+
+import math
+
+from milterd import __version__
+from milterd.core.types import Verdict
+
+SUFFIXES = ("Flag", "Status", "Level")
+MAX_STARS = 50
+
+
+def shown_scores(verdict: Verdict) -> tuple[float, float]:
+    """Score and threshold to one decimal place, such that comparing them still gives the verdict."""
+    score, required = round(verdict.score, 1), round(verdict.required, 1)
+    return (score if verdict.is_spam else min(score, round(required - 0.1, 1))) + 0.0, required + 0.0
+
+
+def spam_headers(verdict: Verdict, prefix: str) -> list[tuple[str, str]]:
+    score, required = shown_scores(verdict)
+    status = (
+        f"{'Yes' if verdict.is_spam else 'No'}, score={score:.1f} required={required:.1f}"
+        f" probability={verdict.probability:.4f} version={__version__} model={verdict.model}"
+    )
+    headers = [(f"{prefix}-Status", status), (f"{prefix}-Level", "*" * min(math.floor(score), MAX_STARS))]
+    return [(f"{prefix}-Flag", "YES"), *headers] if verdict.is_spam else headers
+
+
+def own_header_names(prefix: str) -> frozenset[bytes]:
+    """In lower case. Incoming headers of these names are forged, and are removed."""
+    return frozenset(f"{prefix}-{suffix}".lower().encode() for suffix in SUFFIXES)

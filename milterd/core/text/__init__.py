@@ -1,0 +1,1 @@
+"""Raw mail to what its reader sees, and from there to hashed terms."""

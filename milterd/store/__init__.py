@@ -1,0 +1,1 @@
+"""The LMDB store: hashes and counts, never message text."""

@@ -1,0 +1,35 @@
+"""A model as one value: a msgpack header, then its arrays, which are read in place.
+
+    u32 length of the header | header | arrays, little-endian, each at a multiple of 8
+"""
+
+import msgpack
+import numpy as np
+
+from milterd.core.types import Model
+
+ALIGNMENT = 8
+
+
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % ALIGNMENT)
+
+
+def pack_model(model: Model) -> bytes:
+    layout, chunks, offset = [], [], 0
+    for name, array in model.arrays.items():
+        dtype = array.dtype.newbyteorder("<")
+        layout.append((name, dtype.str, array.size, offset))
+        chunks.append(_padded(array.astype(dtype, copy=False).tobytes()))
+        offset += len(chunks[-1])
+    header = msgpack.packb((model.method, model.values, model.rests_on_starter, layout))
+    return b"".join((_padded(len(header).to_bytes(4, "little") + header), *chunks))
+
+
+def unpack_model(record: bytes | memoryview) -> Model:
+    """The arrays are views of `record`: from a transaction, they die with it."""
+    end = 4 + int.from_bytes(record[:4], "little")
+    method, values, rests_on_starter, layout = msgpack.unpackb(record[4:end], use_list=False)
+    start = end + -end % ALIGNMENT
+    arrays = {name: np.frombuffer(record, dtype, size, start + at) for name, dtype, size, at in layout}
+    return Model(method, values, arrays, rests_on_starter)
