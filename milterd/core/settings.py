@@ -1,63 +1,97 @@
-"""Every setting with its default. The classes mirror the tables of the config file."""
+"""Every setting with its default. The classes mirror the tables of the config file.
 
-from collections.abc import Mapping
-from typing import NamedTuple
+The annotations drive the file's reader, so a new setting needs only a line here and in
+conf/milterd.toml.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple
 
 DEFAULT_FLAG_AT = 0.9
+
+
+class Rule(NamedTuple):
+    """What a value from the config file must satisfy, beyond its type."""
+
+    wanted: str
+    holds: Callable[[Any], object]
+
+
+def _is_listener(text: str) -> bool:
+    port = re.fullmatch(r"\S+:([0-9]{1,5})", text)
+    return text != "unix:" if text.startswith("unix:") else bool(port and int(port[1]) < 65536)
+
+
+def _matching(pattern: str, wanted: str) -> Rule:
+    return Rule(wanted, lambda text: re.fullmatch(pattern, text))
+
+
+Probability = Annotated[float, Rule("a probability above 0 and below 1", lambda number: 0 < number < 1)]
+Positive = Annotated[int, Rule("a whole number above 0", lambda number: number > 0)]
+Days = Annotated[int, Rule("a whole number of days", lambda number: number >= 0)]
+Name = Annotated[str, _matching(r"[^\0]+", "text in quotes, not empty")]
+FilePath = Annotated[str, _matching(r"[^\0]+", "a path in quotes")]
+Listener = Annotated[str, Rule('"HOST:PORT", "inet:HOST:PORT" or "unix:PATH"', _is_listener)]
+HubUrl = Annotated[str, _matching(r"postgres(ql)?://.*", 'a URL like "postgresql://USER@HOST/DATABASE"')]
+HeaderName = Annotated[str, _matching(r"[A-Za-z0-9-]{0,59}[A-Za-z0-9]", 'a header name like "X-Spam"')]
+Domain = Annotated[str, _matching(r"[^@\s]+", 'a domain like "example.com"')]
+Delimiters = Annotated[str, _matching(r"[^@\s]*", 'characters in quotes, like "+-"')]
+Template = Annotated[str, _matching(r"[^\0]*%[^\0]+", 'a path like "/var/vmail/%d/%n/Maildir"')]
 
 
 class Policy(NamedTuple):
     """What a probability of spam leads to. Can be set for a domain or a user."""
 
     enabled: bool = True
-    flag_at: float = DEFAULT_FLAG_AT
-    reject_at: float | None = None
+    flag_at: Probability = DEFAULT_FLAG_AT
+    reject_at: Probability | None = None
 
 
 class Listen(NamedTuple):
-    milter: str | None = None
-    lmtp: str | None = None
-    next_hop: str | None = None
-    spamd: str | None = None
-    spamd_tell: str | None = None
-    metrics: str | None = None
-    workers: int | None = None  # one for each core
-    socket_group: str | None = None
-    tell_group: str | None = None
-    max_connections: int = 4096  # for each worker and listener
-    idle_seconds: int = 7200  # an MTA keeps its milter connection for a whole SMTP session
+    milter: Listener | None = None
+    lmtp: Listener | None = None
+    next_hop: Listener | None = None
+    spamd: Listener | None = None
+    spamd_tell: Listener | None = None
+    metrics: Listener | None = None
+    workers: Positive | None = None  # one for each core
+    socket_group: Name | None = None
+    tell_group: Name | None = None
+    max_connections: Positive = 4096  # for each worker and listener
+    idle_seconds: Positive = 7200  # an MTA keeps its milter connection for a whole SMTP session
 
 
 class Addresses(NamedTuple):
-    delimiters: str = "+"
-    default_domain: str | None = None
-    alias_file: str | None = None
+    delimiters: Delimiters = "+"
+    default_domain: Domain | None = None
+    alias_file: FilePath | None = None
 
 
 class Learning(NamedTuple):
-    overlay_bytes: int = 32 * 1024
-    ledger_messages: int = 3000
-    site_messages: int = 20_000  # of each class
+    overlay_bytes: Positive = 32 * 1024
+    ledger_messages: Positive = 3000
+    site_messages: Positive = 20_000  # of each class
     share_labels: bool = True
 
 
 class Mailboxes(NamedTuple):
-    template: str | None = None
+    template: Template | None = None
     # Folder names. None stands for the usual names in common languages.
-    junk: tuple[str, ...] | None = None
-    sent: tuple[str, ...] | None = None
-    trash: tuple[str, ...] | None = None
-    drafts: tuple[str, ...] | None = None
-    kept_days: int = 14
-    gone_days: int = 30
-    seconds_each: int = 120
+    junk: tuple[Name, ...] | None = None
+    sent: tuple[Name, ...] | None = None
+    trash: tuple[Name, ...] | None = None
+    drafts: tuple[Name, ...] | None = None
+    kept_days: Days = 14
+    gone_days: Days = 30
+    seconds_each: Positive = 120
 
 
 class Settings(NamedTuple):
-    store: str = "/var/lib/milterd"
-    hub: str | None = None
-    method: str = "default"
-    header_prefix: str = "X-Spam"
+    store: FilePath = "/var/lib/milterd"
+    hub: HubUrl | None = None
+    method: Name = "default"
+    header_prefix: HeaderName = "X-Spam"
     score_authenticated: bool = False
     policy: Policy = Policy()
     listen: Listen = Listen()

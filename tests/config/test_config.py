@@ -1,0 +1,182 @@
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from milterd import config
+from milterd.config.aliases import parse_aliases
+from milterd.config.values import all_places
+from milterd.core.addresses import mailbox_of
+from milterd.core.errors import MilterdError
+from milterd.core.policy import policy_of
+from milterd.core.settings import Policy, Settings
+
+SHIPPED = (Path(__file__).parents[2] / "conf/milterd.toml").read_text()
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    for name in ("MILTERD_STORE", "MILTERD_HUB"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(config, "DEFAULT_CONFIG", str(tmp_path / "milterd.toml"))
+
+    def load(text, store=None, encoding="utf-8"):
+        (tmp_path / "milterd.toml").write_bytes(text.encode(encoding))
+        return config.load_settings(None, store)
+
+    return load
+
+
+def test_the_shipped_file_shows_the_real_defaults(load):
+    assert load(re.sub(r"(?m)^#(?=\w)", "", SHIPPED)) == Settings()
+
+
+def test_the_shipped_file_names_every_setting_and_its_examples_load(load, tmp_path):
+    (tmp_path / "virtual").write_text("")
+    text = re.sub(r"(?m)^#(?=\w)|^# Example: |^#   ", "", SHIPPED).replace("/etc/postfix/", "")
+    document = tomllib.loads(text)
+    for *tables, key in all_places():
+        assert key in (document[tables[0]] if tables else document)
+    assert policy_of("postmaster@example.com", load(text)) == Policy(flag_at=0.99, reject_at=None)
+
+
+def test_command_line_beats_environment_beats_file(load, monkeypatch, tmp_path):
+    text = 'store = "models"\nhub = "postgresql://file"'
+    assert load(text)[:2] == (str(tmp_path / "models"), "postgresql://file")
+    monkeypatch.setenv("MILTERD_STORE", "/environment")
+    monkeypatch.setenv("MILTERD_HUB", "postgresql://environment")
+    assert load(text)[:2] == ("/environment", "postgresql://environment")
+    assert load(text, store="/argument").store == "/argument"
+
+
+@pytest.mark.parametrize(
+    ("uid", "usable", "state", "store"),
+    [
+        (0, False, "/state", "/var/lib/milterd"),
+        (1000, True, "/state", "/var/lib/milterd"),
+        (1000, False, "/state", "/state/milterd"),
+        (1000, False, "", "/home/ann/.local/state/milterd"),
+    ],
+)
+def test_default_store(load, monkeypatch, uid, usable, state, store):
+    monkeypatch.setattr(os, "geteuid", lambda: uid)
+    monkeypatch.setattr(os, "access", lambda *_: usable)
+    monkeypatch.setenv("XDG_STATE_HOME", state)
+    monkeypatch.setenv("HOME", "/home/ann")
+    assert load("").store == store
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# flagat\n[policy]\n\nflagat = 0.5", r"line 4: policy.flagat: unknown .* name is flag_at"),
+        ("[Listen]", "line 1: Listen: unknown .* name is listen"),
+        ("[policyfor.x]", "name is policy_for"),
+        ("reject_at = 0.99", r"line 1: reject_at: .* under \[policy\]"),
+        ('[learning]\nstore = "x"', "line 2: learning.store: .* above the first"),
+        ("[policy]\nflag_at = 5.0", "line 2: policy.flag_at: must be a probability"),
+        ("[policy]\nflag_at = nan", "must be a probability"),
+        ("[policy]\nreject_at = 0.5", "line 2: policy.reject_at: .* below flag_at"),
+        ("[listen]\nworkers = true", "must be a whole number"),
+        ('[listen]\nmilter = "8895"', "HOST:PORT"),
+        ('[listen]\nmilter = "localhost:88950"', "HOST:PORT"),
+        ('score_authenticated = "no"', "true or false"),
+        ('header_prefix = "X: y\\r\\nBcc"', "a header name"),
+        ('method = "pssf-2"', "line 1: method: .* name is pssf2"),
+        ("policy = 3", "must be a table"),
+        ('[mailboxes]\nsent = ["a",\n"b"]\njunk = [\n"a",\n3]\n', "line 4: mailboxes.junk: must be text"),
+        ('[mailboxes]\njunk = "Junk"', "must be a list"),
+        ('\n[addresses]\nalias_file = "none"', "line 3: addresses.alias_file: .*/none: No such file"),
+        ("[policy_for.example.com]\nenabled = false", "line 1: policy_for.example: name .* in quotes"),
+        ('[policy_for."*.example.com"]', "no patterns"),
+        ('[policy_for."a@b.c"]\nenable = false', r'line 2: policy_for."a@b.c".enable: .* is enabled'),
+        ('[policy_for."a@b.c"]\n[policy_for."A+x@b.c"]', "line 2: .* means a@b.c, and so does"),
+        ('[policy]\nreject_at = 0.95\n[policy_for."b.c"]\nflag_at = 0.99', "line 3: .* below flag_at"),
+        ("\nstore = /var/x", "not valid TOML: .*line 2"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_place(load, text, expected):
+    with pytest.raises(MilterdError, match=f"milterd.toml.*{expected}"):
+        load(text)
+
+
+@pytest.mark.parametrize("text", ['hub = "pg://u:hunter2@h"', "hub = pg://u:hunter2@h", 'hub = ["hunter2"]'])
+def test_no_error_shows_the_password(load, text):
+    with pytest.raises(MilterdError) as error:
+        load(text)
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_file_from_a_windows_editor(load):
+    assert load("[policy]\r\nflag_at = 0.5\r\n", encoding="utf-8-sig").policy.flag_at == 0.5
+    with pytest.raises(MilterdError, match="save it as UTF-8"):
+        load("[policy]", encoding="utf-16")
+
+
+def test_policy_keys_follow_the_address_rule(load, tmp_path):
+    (tmp_path / "virtual").write_text("Sales@Example.com bob@example.com")
+    loaded = load("""
+        policy.reject_at = 0.999
+        addresses = { default_domain = "example.com", alias_file = "virtual" }
+        [policy_for]
+        "EXAMPLE.com" = { flag_at = 0.8 }
+        "@example.org" = { enabled = false }
+        "Ann+lists" = { reject_at = false }
+        "sales@example.com" = { flag_at = 0.95 }
+    """)
+    assert policy_of("ann@example.com", loaded) == Policy(True, 0.8, None)
+    assert policy_of("bob@example.com", loaded) == Policy(True, 0.95, 0.999)
+    assert policy_of("ann@example.org", loaded) == Policy(False, 0.9, 0.999)
+
+
+def test_aliases():
+    table = """# a comment
+example.com     anything
+Sales@example.com
+  # inside an entry
+
+    Bob@example.com
+sales@example.com second@example.com
+team@example.com ann@example.com,
+\tbob@example.com
+bob@example.com bob@example.com, archive@example.com
+@example.com    rest@example.org
+@old.example    @example.com
+"""
+    loaded = Settings(aliases=parse_aliases(table, "virtual"))
+    assert mailbox_of("SALES+x@old.example", loaded) == "bob@example.com"
+    assert mailbox_of("team@example.com", loaded) == "team@example.com"
+    assert mailbox_of("other@example.com", loaded) == "rest@example.org"
+
+
+@pytest.mark.parametrize("line", ["lonely@example.com", "postmaster: root", "/^a.*/ b", ","])
+def test_a_bad_alias_is_refused_with_its_line(line):
+    with pytest.raises(MilterdError, match="virtual, line 2"):
+        parse_aliases(f"a b\n{line}\n", "virtual")
+
+
+WORDS = st.text("abc@.+", min_size=1, max_size=6)
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.dictionaries(WORDS, WORDS), st.sampled_from([" ", "\t", "\n ", "\n\n# note\n\t"]))
+def test_layout_does_not_change_an_alias_table(aliases, gap):
+    assert parse_aliases("\n".join(key.upper() + gap + to for key, to in aliases.items()), "") == aliases
+
+
+def test_without_a_file_nothing_is_imported():
+    script = """
+import os, sys, milterd.core.settings
+before = set(sys.modules)
+from milterd import config
+config.DEFAULT_CONFIG = ""
+config.load_settings(None, None)
+print(*set(sys.modules) - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "milterd.config\n"
