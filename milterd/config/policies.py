@@ -14,7 +14,8 @@ def checked_policies(tables: object, settings: Settings) -> dict[str, dict[str, 
     policies: dict[str, dict[str, Any]] = {}
     places: dict[str, Place] = {}
     for key, table in as_table(tables, ("policy_for",)).items():
-        place, name = ("policy_for", key), _name_of(key, settings)
+        place: Place = ("policy_for", key)
+        name = _name_of(key, settings)
         if key in Policy._fields or any(isinstance(v, dict) for v in as_table(table, place).values()):
             raise BadSettingError(place, 'name a domain or address in quotes: [policy_for."example.com"]')
         if name in places:
