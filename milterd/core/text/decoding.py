@@ -1,0 +1,61 @@
+"""Transfer encodings (RFC 2045), charsets and encoded words (RFC 2047). Nothing here fails."""
+
+import binascii
+import re
+from encodings.aliases import aliases
+
+MAX_BASE64_RUNS = 4096  # some mailers pad every line
+
+# Labels are looked up here, never by `codecs`, which would remember each one that a sender invents.
+_CODECS = {
+    label: codec
+    for label, codec in (aliases | {codec: codec for codec in aliases.values()}).items()
+    if not codec.endswith("_codec") and codec not in ("ascii", "mbcs", "rot_13")
+} | {"koi8_u": "koi8_u", "windows_874": "cp874", "iso_8859_8_i": "iso8859_8", "x_sjis": "cp932"}
+# Mail clients read these as their supersets (WHATWG Encoding Standard).
+_SUPERSETS = {
+    "latin_1": "cp1252",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "euc_kr": "cp949",
+    "shift_jis": "cp932",
+}
+_ENCODED_WORD = re.compile(rb"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
+
+
+def transfer_decoded(data: bytes, encoding: bytes) -> bytes:
+    if encoding.startswith(b"base64"):
+        return b"".join(map(_base64_run, filter(None, data.split(b"=", MAX_BASE64_RUNS))))
+    return binascii.a2b_qp(data) if encoding.startswith(b"quoted-printable") else data
+
+
+def _base64_run(data: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(data + b"==")
+    except binascii.Error:  # one character too many
+        return binascii.a2b_base64(data + b"A==")
+
+
+def text_of(data: bytes, charset: bytes = b"") -> str:
+    """Without a known label, text is UTF-8 (RFC 6532) if it is valid as such, else Windows-1252."""
+    if codec := _CODECS.get(charset.decode("latin-1").lower().replace("-", "_")):
+        return data.decode(_SUPERSETS.get(codec, codec), "replace")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def header_text(value: bytes) -> str:
+    if b"=?" not in value:
+        return text_of(value)
+    plain, *rest = _ENCODED_WORD.split(value)
+    runs = [(b"", plain)]
+    for charset, encoding, data, plain in zip(*[iter(rest)] * 4, strict=True):
+        data = transfer_decoded(data, b"base64") if encoding in b"bB" else binascii.a2b_qp(data, header=True)
+        if runs[-1][0] == charset:  # a character may be split between two words
+            data = runs.pop()[1] + data
+        runs.append((charset, data))
+        if plain:
+            runs.append((b"", plain))
+    return "".join(text_of(data, charset) for charset, data in runs)

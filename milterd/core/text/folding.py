@@ -1,0 +1,121 @@
+"""Folds text to one byte a character, so that a word looks the same however it is disguised.
+
+Letter case, accents, styled and look-alike letters all fold to plain lower-case letters, and
+invisible characters vanish. Other alphabets fold to bytes above 127, and all else to zero.
+"""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A table entry is the folded byte, plus these flags.
+KNOWN, DROPPED, INVISIBLE, LOOK_ALIKE, STYLED, UNSPACED, LATIN = (0x100 << bit for bit in range(7))
+
+_ASCII = bytes(ord(chr(c).lower()) if c < 128 and chr(c).isalnum() else 0 for c in range(256))
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HALFWIDTH", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+_BLANK_LETTERS = "\u034f\u115f\u1160\u17b4\u17b5\u3164\uffa0"
+# Cyrillic and Greek letters, and a few others, that pass for Latin ones.
+_LOOK_ALIKES = {
+    look_alike: letter
+    for letter, look_alikes in {
+        "a": "\u0430\u03b1\u0251",
+        "b": "\u0432\u03b2",
+        "c": "\u0441\u03f2",
+        "d": "\u0501",
+        "e": "\u0435\u03b5",
+        "g": "\u0261",
+        "h": "\u043d\u04bb\u03b7",
+        "i": "\u0456\u03b9\u0269",
+        "j": "\u0458\u03f3",
+        "k": "\u043a\u03ba",
+        "l": "\u04cf",
+        "m": "\u043c\u03bc",
+        "n": "\u0578",
+        "o": "\u043e\u03bf\u0585",
+        "p": "\u0440\u03c1",
+        "q": "\u051b",
+        "s": "\u0455",
+        "t": "\u0442\u03c4",
+        "u": "\u03c5\u057d",
+        "v": "\u03bd\u0475",
+        "w": "\u051d",
+        "x": "\u0445\u03c7",
+        "y": "\u0443\u04af",
+        "z": "\u03b6",
+    }.items()
+    for look_alike in look_alikes
+} | {"\u039d": "n", "\u03a5": "y"}
+
+_table = np.zeros(0x110000, np.uint16)  # filled as characters turn up, to keep start-up quick
+
+
+class Folded(NamedTuple):
+    letters: bytes
+    tricks: tuple[str, ...] = ()
+    unspaced: NDArray[np.uint32] | None = None  # code points of scripts without spaces; 0 elsewhere
+
+
+def fold(text: str) -> Folded:
+    if text.isascii():
+        return Folded(text.encode().translate(_ASCII))
+    points, entries = _look_up(text)
+    flags = int(np.bitwise_or.reduce(entries))
+    tricks: tuple[str, ...] = ("styled letters",) if flags & STYLED else ()
+    if flags & INVISIBLE and _splits_latin_word(entries):
+        tricks += ("invisible characters",)
+    if flags & DROPPED:
+        kept = entries & DROPPED == 0
+        points, entries = points[kept], entries[kept]
+    if flags & LOOK_ALIKE and _mixes_scripts(entries):
+        tricks += ("look-alike letters",)
+    unspaced = points * (entries & UNSPACED != 0) if flags & UNSPACED else None
+    return Folded(entries.astype(np.uint8).tobytes(), tricks, unspaced)
+
+
+def visible(text: str) -> str:
+    """The characters that `fold` keeps, one for each of its bytes."""
+    return "".join(c for c, entry in zip(text, _look_up(text)[1].tolist(), strict=True) if not entry & DROPPED)
+
+
+def _look_up(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    entries = _table.take(points)
+    if not entries.all():
+        for point in set(points[entries == 0].tolist()):
+            _table[point] = KNOWN | _entry(chr(point))
+        entries = _table.take(points)
+    return points, entries
+
+
+def _splits_latin_word(entries: NDArray[np.uint16]) -> bool:
+    invisible = entries & INVISIBLE != 0
+    entries = entries[~(invisible & np.roll(invisible, 1))]  # a run counts as one
+    return bool(np.any((entries[:-2] & entries[2:] & LATIN != 0) & (entries[1:-1] & INVISIBLE != 0)))
+
+
+def _mixes_scripts(entries: NDArray[np.uint16]) -> bool:
+    return bool(np.any((entries[:-1] | entries[1:]) & (LATIN | LOOK_ALIKE) == LATIN | LOOK_ALIKE))
+
+
+def _entry(character: str) -> int:
+    category, name = unicodedata.category(character), unicodedata.name(character, "")
+    if category == "Cf" or character in _BLANK_LETTERS or name.startswith("VARIATION"):
+        return DROPPED | INVISIBLE
+    if name.startswith("COMBINING"):
+        return DROPPED
+    if category[0] in "LM" and name.startswith(_UNSPACED_SCRIPTS):
+        return UNSPACED
+    bare = "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
+    if len(bare) != 1:
+        bare = character
+    if "SMALL CAPITAL" in name and name[-2] == " ":
+        bare = name[-1]
+    letter = bare.lower()[0]
+    if letter.isascii():
+        styled = STYLED if letter.isalpha() and name.startswith(("MATHEMATICAL", "CIRCLED", "SQUARED")) else 0
+        return _ASCII[ord(letter)] | styled | (LATIN if letter.isalpha() else 0)
+    if look_alike := _LOOK_ALIKES.get(bare) or _LOOK_ALIKES.get(letter):
+        return ord(look_alike) | LOOK_ALIKE
+    return 128 | ord(letter) & 127 if category[0] in "LMN" else 0

@@ -1,0 +1,37 @@
+"""Cuts oversized text down so that padding in front of it, or behind it, does not hide it."""
+
+import re
+from typing import AnyStr
+
+BLOCK = 512
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+
+
+def both_ends(data: AnyStr, limit: int) -> AnyStr:
+    """At most `limit` of `data`: repeated blocks go first, then the middle."""
+    if len(data) <= limit:
+        return data
+    data = data[:0].join(dict.fromkeys(data[at : at + BLOCK] for at in range(0, len(data), BLOCK)))
+    return data if len(data) <= limit else data[: limit // 2] + data[len(data) - limit // 2 :]
+
+
+def without_filler(text: str, limit: int) -> str:
+    """Like `both_ends`, after dropping stretches that hold no word. Line endings make no difference."""
+    if len(text) <= limit:
+        return text
+    text = text.replace("\r", "").strip()
+    if len(text) <= limit:
+        return text
+    blocks = (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
+    return both_ends("".join(filter(_LETTER_OR_DIGIT.search, blocks)), limit)
+
+
+def fair_shares(sizes: list[int], budget: int) -> list[int]:
+    """Small parts get all that they need, and large ones split the rest."""
+    if sum(sizes) <= budget:
+        return sizes
+    shares = sizes.copy()
+    for served, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[index] = min(sizes[index], budget // (len(sizes) - served))
+        budget -= shares[index]
+    return shares
