@@ -1,0 +1,1 @@
+"""Real servers, each started by the tests as a private instance on loopback."""
