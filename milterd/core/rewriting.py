@@ -1,0 +1,60 @@
+"""Removes and adds our headers in a message's bytes, and changes nothing else, so that DKIM holds."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from milterd.core.headers import own_header_names
+
+EMPTY_LINE = re.compile(rb"\n\r?\n")
+NEXT_FIELD = re.compile(rb"\n(?![ \t])")
+
+
+class Unmarked(NamedTuple):
+    """A message without headers of our names, in the pieces that new ones go between."""
+
+    lead: bytes  # an mbox From line, or indented lines that would run on from a header of ours
+    head: bytes  # the other headers, and the empty line after them
+    body: memoryview
+    newline: bytes
+
+    def marked_head(self, headers: Iterable[tuple[str, str]]) -> bytes:
+        """Everything up to the body, with these headers on top."""
+        lines = [f"{name}: {value}".rstrip().encode() + self.newline for name, value in headers]
+        return b"".join([self.lead, *lines, self.head])
+
+
+def unmark(raw: bytes, prefix: str) -> Unmarked:
+    first_break = raw.find(b"\n")
+    newline = b"\r\n" if raw[max(first_break - 1, 0) : first_break + 1] == b"\r\n" else b"\n"
+    start = 0
+    if raw.startswith((b"From ", b" ", b"\t")) and (field := NEXT_FIELD.search(raw)):
+        start = field.end()
+    end = head_end(raw, start)
+    return Unmarked(raw[:start], _without_own(raw[start:end], prefix), memoryview(raw)[end:], newline)
+
+
+def head_end(raw: bytes, start: int = 0) -> int:
+    """Where the body begins."""
+    if raw.startswith((b"\n", b"\r\n"), start):
+        return raw.index(b"\n", start) + 1
+    empty_line = EMPTY_LINE.search(raw, start)
+    return empty_line.end() if empty_line else len(raw)
+
+
+def _without_own(head: bytes, prefix: str) -> bytes:
+    own_field, other_field = _patterns(prefix)
+    lines, kept, position = b"\n" + head, bytearray(), 1
+    while own := own_field.search(lines, position - 1):
+        kept += lines[position : own.start() + 1]
+        other = other_field.search(lines, own.end())
+        position = other.end() if other else len(lines)
+    return head if position == 1 else bytes(kept) + lines[position:]
+
+
+@cache
+def _patterns(prefix: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """The line break before a header of ours, and before any other. RFC 5322 4.5 allows "Name :"."""
+    own = rb"(?:%b)[ \t]*:" % b"|".join(map(re.escape, own_header_names(prefix)))
+    return re.compile(rb"\n" + own, re.IGNORECASE), re.compile(rb"\n(?![ \t]|%b)" % own, re.IGNORECASE)

@@ -1,0 +1,106 @@
+"""The parts of SMTP and LMTP (RFC 5321, RFC 2033) that have to come through unchanged. No I/O."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+END_OF_DATA = b"\r\n.\r\n"
+MAX_XFORWARD_LINE = 510  # XFORWARD_README: 512 with CRLF
+XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+# The parameters of MAIL and RCPT that are relayed, each with the extension that it belongs to.
+EXTENSION_OF = {
+    "BODY": "8BITMIME",
+    "SMTPUTF8": "SMTPUTF8",
+    "RET": "DSN",
+    "ENVID": "DSN",
+    "NOTIFY": "DSN",
+    "ORCPT": "DSN",
+}
+PATH = re.compile(r'(FROM|TO): *<((?:[^">]|"(?:[^"\\]|\\.)*")*)>( .*)?', re.IGNORECASE)
+LINE_BREAKERS = re.compile(r"[\r\n\0]")
+# The MTA's own Received header comes first. RFC 3848 gives a session with a login the suffix A.
+LOGIN_TRACE = re.compile(
+    rb"Received: from [^\n]*(?:\n[ \t][^\n]*){0,8}?\n\tby [^\n]* with (?:E|UTF8)SMTPS?A id (\w+)"
+)
+
+
+class Path(NamedTuple):
+    """The argument of MAIL or RCPT, spelled as it came. The null sender is the empty address."""
+
+    address: str
+    parameters: list[str]
+
+    def command(self, verb: str, extensions: Mapping[str, list[str]]) -> str:
+        """Leaves out parameters that the next hop does not offer, since it would refuse the mail."""
+        offered = [p for p in self.parameters if EXTENSION_OF.get(p.partition("=")[0].upper()) in extensions]
+        return " ".join([f"{verb}:<{self.address}>", *offered])
+
+
+def parse_path(keyword: str, argument: str) -> Path | None:
+    """Does not judge the address: the MTA has accepted it already."""
+    match = None if LINE_BREAKERS.search(argument) else PATH.fullmatch(argument)
+    if match is None or match[1].upper() != keyword:
+        return None
+    return Path(match[2], [word for word in (match[3] or "").split(" ") if word])
+
+
+def parse_xforward(argument: str) -> dict[str, str] | None:
+    """The values stay in xtext."""
+    pairs = [word.partition("=") for word in argument.split(" ") if word]
+    if LINE_BREAKERS.search(argument) or not all(equals for _, equals, _ in pairs):
+        return None
+    return {name.upper(): value for name, _, value in pairs if name.upper() in XFORWARD_NAMES}
+
+
+def xforward_commands(attributes: Mapping[str, str], offered: list[str]) -> Iterator[str]:
+    words = ""
+    for name, value in attributes.items():
+        if name in offered:
+            word = f" {name}={value}"
+            if words and len("XFORWARD" + words + word) > MAX_XFORWARD_LINE:
+                yield "XFORWARD" + words
+                words = ""
+            words += word
+    if words:
+        yield "XFORWARD" + words
+
+
+def came_with_login(raw: bytes, queue_id: str | None) -> bool:
+    """XFORWARD carries no login. A sender cannot forge this trace, for want of the queue id."""
+    trace = LOGIN_TRACE.match(raw, 0, 8192)
+    return trace is not None and trace[1].decode() == queue_id
+
+
+def stuffed(lines: bytes) -> bytes:
+    """Doubles leading dots. Also after a bare LF, which many servers take for a line end."""
+    return (b"." if lines.startswith(b".") else b"") + lines.replace(b"\n.", b"\n..")
+
+
+class Content:
+    """Collects what follows DATA, a chunk at a time, whatever the length of its lines."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray(b"\r\n")  # the end of the DATA line, which an empty message's dot follows
+        self.dropped = False
+
+    def feed(self, chunk: bytes) -> bytes | None:
+        """None until the final dot has come; then the bytes behind it."""
+        searched = max(len(self.buffer) - len(END_OF_DATA), 0)
+        self.buffer += chunk
+        end = self.buffer.find(END_OF_DATA, searched)
+        if end < 0:
+            if self.dropped:
+                del self.buffer[: -len(END_OF_DATA)]
+            return None
+        rest = bytes(self.buffer[end + len(END_OF_DATA) :])
+        del self.buffer[end + 2 :]
+        return rest
+
+    def drop(self) -> None:
+        """From now on only looks for the end, so that both sides stay in step."""
+        self.dropped, self.buffer = True, self.buffer[-len(END_OF_DATA) :]
+
+    def take(self) -> bytes:
+        self.buffer = self.buffer.replace(b"\r\n.", b"\r\n")
+        message, self.buffer = bytes(memoryview(self.buffer)[2:]), bytearray()
+        return message

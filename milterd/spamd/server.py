@@ -1,0 +1,138 @@
+"""The spamd listener: one request and one reply for each connection.
+
+A refusal is a status line with a code from sysexits.h. Clients then let the mail pass unscored.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import cast
+
+from milterd.connections import MAX_MESSAGE_BYTES
+from milterd.core.types import Verdict
+from milterd.engine import Reading
+from milterd.screening import INLINE_BYTES, Screener
+from milterd.spamd import replies
+from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParser, TooLargeError, inflated
+from milterd.spamd.telling import tell
+
+REQUEST_SECONDS = 120  # from connecting to the end of the reply; Exim waits as long
+MAX_MESSAGE = MAX_MESSAGE_BYTES - MAX_HEAD
+
+
+def protocol_factory(screener: Screener, allow_tell: bool) -> Callable[[], asyncio.Protocol]:
+    return partial(Spamd, screener, allow_tell)
+
+
+class Spamd(asyncio.Protocol):
+    def __init__(self, screener: Screener, allow_tell: bool) -> None:
+        self.screener, self.allow_tell = screener, allow_tell
+        self.parser: RequestParser | None = RequestParser(MAX_MESSAGE)  # None once it has heard enough
+        self.task: asyncio.Task[None] | None = None
+        self.client_is_done = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.connection = self.screener.admit("spamd", self.transport)
+        self.deadline = asyncio.get_running_loop().call_later(REQUEST_SECONDS, self._time_out)
+
+    def data_received(self, data: bytes) -> None:
+        if self.parser is None:
+            return
+        self.connection.heard()
+        self.connection.begin_message()
+        try:
+            self._hold(len(data))
+            if request := self.parser.feed(data):
+                self._answer(request)
+        except Exception as error:
+            self._refuse(error)
+
+    def eof_received(self) -> bool:
+        self.client_is_done = True
+        if self.parser and self.connection.busy:
+            try:
+                self._answer(self.parser.end())
+            except Exception as error:
+                self._refuse(error)
+        return self.task is not None  # stay open for its reply
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.deadline.cancel()
+        self.connection.lost()
+        if self.task:
+            self.task.cancel()
+        self.parser = self.task = None
+
+    def _answer(self, request: Request) -> None:
+        self.parser, self.started = None, time.perf_counter()
+        if request.verb in ("PING", "SKIP"):
+            self._reply([replies.PONG] if request.verb == "PING" else [])
+        elif request.verb == "TELL" and not self.allow_tell:
+            raise RefusalError("TELL is served only on the spamd-tell socket", os.EX_UNAVAILABLE)
+        elif request.verb == "TELL" or "compress" in request.headers or len(request.message) > INLINE_BYTES:
+            self.task = asyncio.create_task(self._answer_slowly(request))
+        else:
+            verdict = self._judge(request, self.screener.read(request.message))
+            self._reply(replies.verdict_reply(request, verdict, self.screener.settings.header_prefix))
+
+    async def _answer_slowly(self, request: Request) -> None:
+        try:
+            if "compress" in request.headers:
+                request = request._replace(message=await self._inflate(request.message))
+            if request.verb == "TELL":
+                return self._reply([tell(self.screener, request)])
+            verdict = self._judge(request, await self.screener.read_any_size(request.message))
+            prefix = self.screener.settings.header_prefix
+            self._reply(await asyncio.to_thread(replies.verdict_reply, request, verdict, prefix))
+        except Exception as error:
+            self._refuse(error)
+        finally:
+            self.task = None
+
+    async def _inflate(self, compressed: bytes) -> bytes:
+        message = bytearray()
+        for piece in inflated(compressed, MAX_MESSAGE):
+            self._hold(len(piece))
+            message += piece
+            await asyncio.sleep(0)
+        return bytes(message)
+
+    def _hold(self, size: int) -> None:
+        if not self.connection.hold(size):
+            raise TooLargeError("the message is too large, or there is no room for it now", os.EX_TEMPFAIL)
+
+    def _judge(self, request: Request, reading: Reading | None) -> Verdict | None:
+        user = request.headers.get("user")
+        return self.screener.judge(reading, [user] if user else [], "spamd", started=self.started)
+
+    def _reply(self, pieces: Sequence[bytes | memoryview]) -> None:
+        """What the connection holds stays counted until the client has read it."""
+        if not self.transport.is_closing():
+            self.transport.writelines(pieces)
+            self.transport.close()
+
+    def _refuse(self, error: Exception) -> None:
+        if isinstance(error, TooLargeError):
+            self.screener.passed("too_large", [], "spamd")
+        elif not isinstance(error, RefusalError):
+            self.screener.error("internal", error)
+        elif error.code != os.EX_TEMPFAIL:
+            self.screener.error("protocol", f"spamd: {error}")
+        self.parser = None
+        if self.transport.is_closing():
+            return
+        known = error if isinstance(error, RefusalError) else RefusalError("internal error", os.EX_SOFTWARE)
+        self.transport.write(replies.refusal(known))
+        # Closing on a client that is still sending would reset the connection and lose the reply.
+        if self.client_is_done:
+            self.transport.close()
+        else:
+            self.transport.write_eof()
+        self.connection.end_message()
+
+    def _time_out(self) -> None:
+        self.screener.error("timeout", f"closed a spamd connection after {REQUEST_SECONDS} s")
+        self.transport.abort()

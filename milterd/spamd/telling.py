@@ -1,0 +1,39 @@
+"""TELL: learns or forgets one message for one user. Blocks on the store, so it has its own process."""
+
+import os
+
+from milterd.log import escaped, log
+from milterd.screening import Screener
+from milterd.spamd import replies
+from milterd.spamd.requests import RefusalError, Request
+
+
+def tell(screener: Screener, request: Request) -> bytes:
+    from milterd.learning.learner import Learner  # the workers that only score never load it
+
+    user, label = request.headers.get("user"), request.headers.get("message-class", "").lower()
+    learn, forget = _names_local(request, "set"), _names_local(request, "remove")
+    if not user:
+        raise RefusalError("TELL needs a User")
+    if learn == forget:
+        raise RefusalError("TELL needs either Set: local or Remove: local")
+    if learn and label not in ("spam", "ham"):
+        raise RefusalError("Message-class is neither spam nor ham")
+    if not request.message.strip():
+        raise RefusalError("the message is empty", os.EX_DATAERR)
+    try:
+        learner = Learner(screener.store, screener.settings)
+        if learn:
+            learner.teach(user, [request.message], label == "spam")
+        else:
+            learner.forget(user, [request.message])
+    except Exception as error:
+        screener.error("learn", error)
+        raise RefusalError("nothing was learned: see milterd's log", os.EX_TEMPFAIL) from error
+    log.line(f"-: listener=spamd user={escaped(user)} action={f'learn_{label}' if learn else 'forget'}")
+    return replies.LEARNED if learn else replies.FORGOTTEN
+
+
+def _names_local(request: Request, header: str) -> bool:
+    """The other place, "remote", stands for shared services such as Razor."""
+    return "local" in request.headers.get(header, "").lower().replace(",", " ").split()
