@@ -46,6 +46,7 @@ def protocol_factory(screener: Screener, next_hop: Endpoint) -> Callable[[], asy
 class Filter(LMTP):
     command_size_limit = 8192  # an ORCPT can be three times as long as the address that it encodes
     line_length_limit = 64 * 1024  # only sizes the read buffer, since content is not read by line
+    has_room: bool  # for all that has come since the last message
 
     def __init__(self, relay: Relay, hostname: str) -> None:
         loop = asyncio.get_running_loop()
@@ -85,7 +86,7 @@ class Filter(LMTP):
 
     async def push(self, status: AnyStr) -> None:
         """Replies to a command."""
-        reply = cast(str, status)
+        reply = status if isinstance(status, str) else status.decode()
         self.commands += 1
         if self.commands > MAX_COMMANDS:
             self.screener.error("protocol", f"lmtp: {MAX_COMMANDS} commands without a message")
