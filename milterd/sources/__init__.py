@@ -1,0 +1,65 @@
+"""Turns a PATH into messages: a file, a directory, a Maildir, an mbox or `-`, compressed or not.
+
+    for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+
+from milterd.sources.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
+
+__all__ = ["Mail", "SourceError", "files_in", "read_file", "read_paths"]
+
+OnError = Callable[[SourceError], object]
+
+
+def _stop(error: SourceError) -> None:
+    raise error
+
+
+def read_paths(paths: Iterable[str], on_error: OnError = _stop) -> Iterator[Mail]:
+    """Goes on after whatever cannot be read, if `on_error` returns."""
+    for path in paths:
+        for file in files_in(path, on_error):
+            yield from read_file(file, on_error)
+
+
+def files_in(path: str, on_error: OnError = _stop) -> Iterator[str]:
+    """In order of name. A Maildir stands for its own cur/ and new/, so its Junk is never taken along."""
+    if path == "-" or not os.path.isdir(path):
+        yield path
+        return
+    try:
+        with os.scandir(path) as listing:
+            entries = {entry.name: entry for entry in listing}
+        refuse_dbox(path, entries)
+    except OSError as error:
+        on_error(SourceError(f"{path}: {error.strerror}"))
+        return
+    except SourceError as error:
+        on_error(error)
+        return
+    maildir = [name for name in ("cur", "new") if name in entries and entries[name].is_dir()]
+    for name in maildir if "cur" in maildir or (maildir and "tmp" in entries) else sorted(entries):
+        entry = entries[name]
+        if name.startswith(".") or is_bookkeeping(name):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from files_in(entry.path, on_error)
+        elif entry.is_file():
+            yield entry.path
+
+
+def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
+    try:
+        descriptor = os.dup(sys.stdin.fileno()) if path == "-" else os.open(path, os.O_RDONLY)
+        try:
+            in_maildir = path.rpartition("/")[0].endswith(("/cur", "/new"))
+            yield from read_descriptor(descriptor, path, may_be_mbox=not in_maildir)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        on_error(SourceError(f"{path}: {error.strerror}"))
+    except SourceError as error:
+        on_error(error)

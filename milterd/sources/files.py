@@ -1,0 +1,114 @@
+"""The messages in one open file."""
+
+import os
+import re
+import stat
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from milterd.core.errors import MilterdError
+
+MAX_MESSAGE = 128 << 20  # what lies beyond is not read
+MAX_EXPANDED = 64 << 20  # the same for a compressed message, which costs its sender nothing
+BLOCK = 1 << 20
+COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # spares plain mail xopen's slow import
+SEALED = {b"CRYPTED\x03\x07": "encrypted by Dovecot", b"Dovecot-LZ4": "in Dovecot's own LZ4 format"}
+UNUSUAL_STARTS = (*SEALED, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\n", b"\r")
+BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize")
+EXPORT_ADVICE = (
+    "export it with 'doveadm -o plugin/mail_crypt_save_version=0 -o plugin/zlib_save= backup -u USER"
+    " maildir:DIR', then run 'milterd personalize --user USER DIR'"
+)
+
+
+class SourceError(MilterdError):
+    pass
+
+
+class Mail(NamedTuple):
+    source: str  # the file, followed by ":N" for the Nth message of an mbox that has several
+    raw: bytes
+    arrived: float  # seconds since 1970: from the mbox's From line, or else the file's time
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a mail server or client keeps its own records in a file of this name."""
+    return (
+        name in BOOKKEEPING
+        or name.startswith(("dovecot.", "dovecot-", "courierimap"))
+        or name.endswith((".msf", ".lock", ".sieve", ".svbin"))
+    )
+
+
+def refuse_dbox(path: str, names: Container[str]) -> None:
+    if "dbox-Mails" in names or ("mailboxes" in names and _has_dbox_inbox(path)):
+        raise SourceError(f"{path} is in Dovecot's dbox format: {EXPORT_ADVICE}")
+
+
+def _has_dbox_inbox(path: str) -> bool:
+    return any(os.path.isdir(os.path.join(path, part)) for part in ("storage", "mailboxes/INBOX/dbox-Mails"))
+
+
+def read_descriptor(descriptor: int, source: str, may_be_mbox: bool) -> Iterator[Mail]:
+    status = os.fstat(descriptor)
+    blocks, limit = _blocks(descriptor, status), MAX_MESSAGE
+    first = next(blocks, b"")
+    if first.startswith(COMPRESSED):
+        blocks, limit = _expanded(descriptor, source, status, chain([first], blocks)), MAX_EXPANDED
+        first = next(blocks, b"")
+    if first.startswith(UNUSUAL_STARTS):
+        first = _plain_start(first, blocks, source)
+    if may_be_mbox and first.startswith(b"From "):
+        from milterd.sources.mbox import split_mbox
+
+        yield from split_mbox(chain([first], blocks), source, status.st_mtime)
+    else:
+        yield Mail(source, _joined(first, blocks, limit), status.st_mtime)
+
+
+def _blocks(descriptor: int, status: os.stat_result) -> Iterator[bytes]:
+    if 0 < status.st_size <= BLOCK and stat.S_ISREG(status.st_mode):
+        yield os.read(descriptor, status.st_size)
+        return
+    with open(descriptor, "rb", closefd=False) as file:
+        while block := file.read(BLOCK):
+            yield block
+
+
+def _expanded(descriptor: int, source: str, status: os.stat_result, read: Iterator[bytes]) -> Iterator[bytes]:
+    from io import BytesIO
+
+    from xopen import xopen
+
+    regular = stat.S_ISREG(status.st_mode)
+    try:
+        with open(descriptor, "rb", closefd=False) if regular else BytesIO(b"".join(read)) as packed:
+            packed.seek(0)
+            with xopen(packed, "rb", threads=0) as file:
+                while block := file.read(BLOCK):
+                    yield block
+    except Exception as error:  # each format has exceptions of its own
+        raise SourceError(f"{source}: cannot decompress it: {error}") from error
+
+
+def _plain_start(first: bytes, rest: Iterator[bytes], source: str) -> bytes:
+    """Without the byte-order mark or the empty lines that an editor put before the headers."""
+    for magic, state in SEALED.items():
+        if first.startswith(magic):
+            raise SourceError(f"{source} is {state}: {EXPORT_ADVICE}")
+    if first.startswith((b"\xff\xfe", b"\xfe\xff")):
+        first = _joined(first, rest, MAX_MESSAGE).decode("utf-16", "replace").encode()
+    first = first.removeprefix(b"\xef\xbb\xbf")
+    bare = first.lstrip(b"\r\n")
+    return bare if re.match(rb"From |[\w-]+: ", bare) else first
+
+
+def _joined(first: bytes, rest: Iterable[bytes], limit: int) -> bytes:
+    blocks, size = [first], len(first)
+    for block in rest:
+        if size >= limit:
+            break
+        blocks.append(block)
+        size += len(block)
+    return b"".join(blocks)
