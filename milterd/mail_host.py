@@ -1,0 +1,47 @@
+"""Asks this host's Postfix and Dovecot for their settings."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from milterd.core.errors import MilterdError
+
+
+def postfix_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | None:
+    """From main.cf, with $variables expanded. None if there is no Postfix."""
+    if not (directory / "main.cf").exists():
+        return None
+    output = _ask("postconf", "-c", str(directory), "-x", *names)
+    return None if output is None else _assignments(output, names)
+
+
+def postfix_is_chrooted(directory: Path, program: str) -> bool:
+    services = [line.split() for line in (_ask("postconf", "-c", str(directory), "-M") or "").splitlines()]
+    return any(fields[4] == "y" and fields[7] == program for fields in services)
+
+
+def dovecot_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | None:
+    """None if there is no Dovecot."""
+    if not (directory / "dovecot.conf").exists():
+        return None
+    output = _ask("doveconf", "-c", str(directory / "dovecot.conf"))
+    return None if output is None else _assignments(output, names)
+
+
+def _assignments(output: str, names: Sequence[str]) -> dict[str, str]:
+    found = {
+        name.rstrip(): value.strip() for name, _, value in (x.partition("=") for x in output.split("\n"))
+    }
+    return {name: found.get(name, "") for name in names}
+
+
+def _ask(program: str, *arguments: str) -> str | None:
+    path = shutil.which(program, path=os.environ.get("PATH", os.defpath) + ":/usr/sbin:/usr/local/sbin")
+    if path is None:
+        return None
+    result = subprocess.run([path, *arguments], capture_output=True, text=True, errors="replace", timeout=30)
+    if result.returncode:
+        raise MilterdError(f"{program} failed: {result.stderr.strip()}")
+    return result.stdout
