@@ -25,6 +25,7 @@ MAX_MESSAGE_BYTES = 128 * MIB  # Postfix's default limit is 10 MB, and large pro
 MAX_HELD_BYTES = 256 * MIB  # by all of a worker's connections
 SMALL_BYTES = MIB
 RESERVE_BYTES = 64 * MIB  # on top, for small messages only, so that large ones cannot crowd them out
+BUSY_GRACE_SECONDS = 60  # a connection with a message in flight counts as this much less idle
 STALL_SECONDS = 300  # of silence within a large message; Postfix's own milter_content_timeout
 
 
@@ -80,7 +81,7 @@ class Connections:
         """At the limit the newcomer takes the place of the idlest, so idle peers lock nobody out."""
         peers = self.open[listener]
         if len(peers) >= self.limits.max_connections:
-            idlest = min(peers, key=attrgetter("busy", "last_heard"))
+            idlest = min(peers, key=lambda peer: peer.last_heard + BUSY_GRACE_SECONDS * peer.busy)
             self._drop(idlest, "connection_limit", f"{len(peers)} are open")
         connection = Connection(self, listener, transport)
         peers[connection] = None

@@ -23,6 +23,7 @@ from milterd.engine import Engine, Reading
 from milterd.log import escaped, log
 from milterd.metrics import ErrorKind, Listener, Meter, PassReason
 from milterd.store.database import Store, StoreError
+from milterd.store.starter import starter_model
 from milterd.store_keeper import StoreKeeper
 
 INLINE_BYTES = 256 * 1024  # below this, a hop to a thread costs about as much as the work
@@ -57,7 +58,7 @@ class Screener:
     def read(self, raw: bytes) -> Reading | None:
         """For mail of up to INLINE_BYTES. None if it cannot be read."""
         try:
-            return self._read(raw)
+            return _read(raw, self.settings)
         except Exception as error:
             self.error("parse", error)
             return None
@@ -66,7 +67,7 @@ class Screener:
         if len(raw) <= INLINE_BYTES:
             return self.read(raw)
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, raw)
+            return await asyncio.get_running_loop().run_in_executor(self._readers, _read, raw, self.settings)
         except Exception as error:
             self.error("parse", error)
             return None
@@ -78,16 +79,17 @@ class Screener:
         listener: Listener,
         queue_id: str = "",
         started: float | None = None,
+        may_reject: bool = False,
     ) -> Verdict | None:
         """The verdict, logged and counted. None means that the message passes unscored.
 
-        `started` is `time.perf_counter()` at the message's end. Only the milter's verdicts can reject.
+        `started` is `time.perf_counter()` at the message's end.
         """
         verdict = self._verdict(reading, addresses)
         if isinstance(verdict, str):
             self.passed(verdict, addresses, listener, queue_id)
             return None
-        if verdict.reject and listener != "milter":
+        if verdict.reject and not may_reject:
             verdict = verdict._replace(reject=False)
         name = "spam" if verdict.is_spam or verdict.reject else "ham"
         action = "reject" if verdict.reject else "flag" if verdict.is_spam else "accept"
@@ -118,9 +120,6 @@ class Screener:
             cause = f"{type(cause).__name__}: {cause}"
         log.say(f"error={kind} {cause}")
 
-    def _read(self, raw: bytes) -> Reading:
-        return Engine(cast(Store, None), self.settings).read(raw)  # reading touches no store
-
     def _verdict(self, reading: Reading | None, addresses: Sequence[str]) -> Verdict | PassReason:
         if reading is None:
             return "error"
@@ -140,3 +139,13 @@ class Screener:
         who = f"user={escaped(addresses[0])}" if len(addresses) == 1 else f"recipients={len(addresses)}"
         if not log.line(f"{escaped(queue_id)}: listener={listener} {who} {outcome}"):
             self.meter.count(metrics.ERRORS, "log_dropped")
+
+
+def warm_up(settings: Settings) -> None:
+    """Loads the method and the starter model. Before a fork, the workers share them and start at once."""
+    starter_model()
+    _read(b"Content-Type: text/html\r\n\r\n<p>Ready?", settings)
+
+
+def _read(raw: bytes, settings: Settings) -> Reading:
+    return Engine(cast(Store, None), settings).read(raw)  # reading touches no store

@@ -1,0 +1,154 @@
+"""Run the filter, in the foreground, with its log on standard error.
+
+With no listener named here or in the config file, it serves the milter on 127.0.0.1:8895
+and metrics on 127.0.0.1:9895. Once any is named here, only those named here open.
+ADDR is HOST:PORT, inet:HOST:PORT or unix:PATH.
+
+  milterd serve
+  milterd serve --milter unix:/var/spool/postfix/milterd/milter.sock --reject-at 0.9999
+  milterd serve --lmtp 127.0.0.1:10025 --next-hop 127.0.0.1:10026
+  milterd serve --spamd 127.0.0.1:783 --metrics 127.0.0.1:9895
+
+SIGHUP reloads the config file. SIGTERM and Ctrl-C finish the messages in flight, then stop.
+"""
+
+import argparse
+import gc
+from functools import partial
+
+from milterd import __version__
+from milterd.config import load_settings
+from milterd.core.errors import MilterdError
+from milterd.core.settings import Settings
+from milterd.daemon.crew import Crew
+from milterd.daemon.listeners import NAMES, Listening, close_listeners, field_of, open_listeners
+from milterd.daemon.supervisor import Supervisor, hold_signals
+from milterd.daemon.worker import ProtocolFactory
+from milterd.endpoint import Endpoint, parse_endpoint
+from milterd.log import log
+from milterd.screening import Screener, warm_up
+
+POSTFIX_CHROOT = "/var/spool/postfix/"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for option, purpose in {
+        "--milter": "listen for Postfix or Sendmail",
+        "--lmtp": "listen as Postfix's content filter, which gives each recipient their own headers",
+        "--next-hop": "the SMTP server that the content filter hands mail back to",
+        "--spamd": "listen for spamc, Exim or Haraka",
+        "--spamd-tell": "a Unix socket on which 'spamc -L' may teach users' models",
+        "--metrics": "serve /metrics for Prometheus",
+    }.items():
+        parser.add_argument(option, metavar="ADDR", help=purpose)
+    parser.add_argument("--workers", metavar="N", type=int, help="worker processes (default: one a core)")
+    parser.add_argument(
+        "--reject-at",
+        metavar="PROBABILITY",
+        type=float,
+        help="have the milter reject mail that is at least this likely to be spam (default: only tag it)",
+    )
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    _check(arguments)
+    settings = _overridden(settings, arguments)
+    warm_up(settings)
+    hold_signals()
+    listeners = open_listeners(settings.listen, use_defaults=not _named(arguments))
+    try:
+        _serve(arguments, settings, listeners)
+    finally:
+        close_listeners(listeners)
+        log.flush()
+    return 0
+
+
+def _serve(arguments: argparse.Namespace, settings: Settings, listeners: list[Listening]) -> None:
+    def load() -> Settings:
+        return _overridden(load_settings(arguments.config, arguments.store), arguments)
+
+    crew = Crew(settings, load, listeners)
+    crew.staff(partial(_protocol_factory, crew))
+    supervisor = Supervisor(crew.children, crew.report)
+    gc.freeze()  # else the collector would copy the shared pages into every worker
+    supervisor.run(partial(_announce, listeners, settings), crew.reload)
+    close_listeners(listeners)  # while the workers drain, an MTA is refused at once instead of waiting
+    log.say("stopping")
+    supervisor.stop()
+
+
+def _named(arguments: argparse.Namespace) -> set[str]:
+    return {name for name in NAMES if getattr(arguments, field_of(name)) is not None}
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    for name in _named(arguments):
+        parse_endpoint(getattr(arguments, field_of(name)))
+    if _named(arguments) == {"metrics"}:
+        raise MilterdError(
+            "only the listeners that are named open: add --milter, --lmtp or --spamd to --metrics"
+        )
+    if arguments.workers is not None and arguments.workers < 1:
+        raise MilterdError(f"--workers takes a number above 0, not {arguments.workers}")
+    if arguments.reject_at is not None and not 0 < arguments.reject_at < 1:
+        raise MilterdError(
+            f"--reject-at takes a probability above 0 and below 1, such as 0.9999, not {arguments.reject_at:g}"
+        )
+
+
+def _overridden(settings: Settings, arguments: argparse.Namespace) -> Settings:
+    listen, policy = settings.listen, settings.policy
+    if _named(arguments):
+        listen = listen._replace(**{field: getattr(arguments, field) for field in map(field_of, NAMES)})
+    return settings._replace(
+        listen=listen._replace(
+            next_hop=arguments.next_hop or listen.next_hop, workers=arguments.workers or listen.workers
+        ),
+        policy=policy._replace(reject_at=arguments.reject_at or policy.reject_at),
+    )
+
+
+def _protocol_factory(crew: Crew, listening: Listening, screener: Screener) -> ProtocolFactory:
+    """Imports only the listeners that are in use."""
+    if listening.name == "milter":
+        from milterd.milter import server as milter
+
+        return milter.protocol_factory(screener, listening.over_tcp)
+    if listening.name == "lmtp":
+        from milterd.lmtp import server as lmtp
+
+        return lmtp.protocol_factory(screener, _next_hop(crew.settings, listening))
+    if listening.name == "metrics":
+        from milterd.daemon import exporter
+
+        return exporter.protocol_factory(screener, crew.meters)
+    from milterd.spamd import server as spamd
+
+    return spamd.protocol_factory(screener, allow_tell=listening.name == "spamd-tell")
+
+
+def _next_hop(settings: Settings, lmtp: Listening) -> Endpoint:
+    if not settings.listen.next_hop:
+        raise MilterdError("the LMTP filter needs --next-hop, or listen.next_hop in the config file")
+    next_hop = parse_endpoint(settings.listen.next_hop)
+    if next_hop == lmtp.endpoint:
+        raise MilterdError(f"the next hop {next_hop} is the LMTP filter itself: name the MTA's return port")
+    return next_hop
+
+
+def _announce(listeners: list[Listening], settings: Settings) -> None:
+    served = ", ".join(f"{listening.name} on {listening.endpoint}" for listening in listeners)
+    log.say(f"milterd {__version__} is ready: {served}; store {settings.store}")
+    for listening in listeners:
+        if listening.name == "milter":
+            log.say("for Postfix, put these lines in main.cf and run 'postfix reload':")
+            log.say(f"smtpd_milters = {_as_postfix_reaches(listening.endpoint)}")
+            log.say("milter_default_action = accept")
+
+
+def _as_postfix_reaches(endpoint: Endpoint) -> Endpoint:
+    """Postfix runs in its queue directory, so a relative path holds with or without a chroot."""
+    if endpoint.path is not None:
+        return Endpoint(path=endpoint.path.removeprefix(POSTFIX_CHROOT))
+    return endpoint._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(endpoint.host, endpoint.host))

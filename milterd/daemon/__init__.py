@@ -1,0 +1,1 @@
+"""The processes of `milterd serve`: a supervisor, its workers and their sockets."""

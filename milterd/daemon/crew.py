@@ -1,0 +1,88 @@
+"""Decides which children serve which sockets."""
+
+import os
+import resource
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from milterd.core.settings import Settings
+from milterd.daemon.listeners import MAIL_LISTENERS, Listening
+from milterd.daemon.rota import Rota
+from milterd.daemon.supervisor import Child, Life
+from milterd.daemon.worker import ProtocolFactory, Worker
+from milterd.log import log
+from milterd.metrics import ERRORS, ErrorKind, Meter
+from milterd.screening import Screener
+
+HUNG_SECONDS = 20  # below Postfix's milter_command_timeout
+SPARE_FILES = 128
+
+Wiring: TypeAlias = Callable[[Listening, Screener], ProtocolFactory]
+
+
+class Crew:
+    """The supervisor's side of the children: their list, their counters and the settings they start with."""
+
+    def __init__(
+        self, settings: Settings, load_settings: Callable[[], Settings], listeners: list[Listening]
+    ) -> None:
+        self._listeners, self._load_settings = listeners, load_settings
+        self._connections = _connections_allowed(listeners)
+        self.settings = self._fitted(settings)
+        self.meters = [Meter()]
+        self.children: list[Child] = []
+
+    def staff(self, wiring: Wiring) -> None:
+        workers = self.settings.listen.workers or len(os.sched_getaffinity(0))
+        self._add([f"worker {n + 1}" for n in range(workers)], MAIL_LISTENERS, wiring, HUNG_SECONDS)
+        self._add(["spamd-tell"], ["spamd-tell"], wiring, None)  # may wait long for its turn to write
+        self._add(["metrics"], ["metrics"], wiring, HUNG_SECONDS)
+
+    def report(self, kind: ErrorKind, cause: str) -> None:
+        self.meters[0].count(ERRORS, kind)
+        log.say(f"error={kind} {cause}")
+
+    def reload(self) -> bool:
+        try:
+            self.settings = self._load()
+        except Exception as error:
+            self.report("config", f"keeping the old settings: {error}")
+            return False
+        log.say("reloaded the settings; a change of listeners, workers or store takes a restart")
+        return True
+
+    def _add(self, names: list[str], serving: Sequence[str], wiring: Wiring, patience: float | None) -> None:
+        listeners = [listening for listening in self._listeners if listening.name in serving]
+        if not listeners:
+            return
+        rota = Rota(len(names), [listening.socket for listening in listeners])
+        for seat, name in enumerate(names):
+            screener = Screener(self.settings)
+            services = {listening.socket: wiring(listening, screener) for listening in listeners}
+            worker = Worker(screener, services, rota, seat, self._load)
+            self.meters.append(screener.meter)
+            self.children.append(Child(name, partial(self._work, worker, screener, serving), patience))
+
+    def _work(self, worker: Worker, screener: Screener, serving: Sequence[str], life: Life) -> None:
+        for listening in self._listeners:
+            if listening.name not in serving:
+                listening.socket.close()
+        screener.reconfigure(self.settings)
+        worker.run(life)
+
+    def _load(self) -> Settings:
+        return self._fitted(self._load_settings()._replace(store=self.settings.store))
+
+    def _fitted(self, settings: Settings) -> Settings:
+        limit = min(settings.listen.max_connections, self._connections)
+        return settings._replace(listen=settings.listen._replace(max_connections=limit))
+
+
+def _connections_allowed(listeners: list[Listening]) -> int:
+    """For each listener of a worker, once the limit on open files is raised as far as it goes."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+    names = {listening.name for listening in listeners}
+    shares = len(names.intersection(MAIL_LISTENERS)) + ("lmtp" in names)  # one is for the next hop
+    return max((files - SPARE_FILES) // max(shares, 1), 1)

@@ -1,0 +1,80 @@
+"""Serves /metrics: the counters of all processes summed, and gauges read from the store.
+
+It runs in a child of its own, so a scrape takes no time from mail.
+"""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
+
+from milterd import __version__
+from milterd.metrics import COUNTERS, HISTOGRAMS, Meter
+from milterd.screening import Screener
+
+REQUEST_SECONDS = 10
+MAX_REQUEST_BYTES = 16 * 1024
+
+
+class Exporter(Collector):
+    def __init__(self, screener: Screener, meters: Sequence[Meter]) -> None:
+        self._screener, self._meters = screener, meters
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _counted([sum(column) for column in zip(*(m.cells for m in self._meters), strict=True)])
+        build = GaugeMetricFamily("milterd_build_info", "The running version.", labels=["version"])
+        build.add_metric([__version__], 1)
+        yield build
+        yield from self._of_store()
+        with suppress(OSError):
+            disk = shutil.disk_usage(self._screener.settings.store)
+            yield GaugeMetricFamily("milterd_disk_free_bytes", "Free on the store's file system.", disk.free)
+            yield GaugeMetricFamily("milterd_disk_size_bytes", "Size of the store's file system.", disk.total)
+
+    def _of_store(self) -> Iterator[Metric]:
+        yield from ()
+
+    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+            async with asyncio.timeout(REQUEST_SECONDS):
+                request = await reader.readuntil(b"\r\n\r\n")
+            writer.write(self._response(request))
+        writer.close()
+
+    def _response(self, request: bytes) -> bytes:
+        found = request.startswith((b"GET /metrics ", b"GET /metrics?"))
+        body = generate_latest(self._registry) if found else b"The metrics are at GET /metrics\n"
+        head = (
+            f"HTTP/1.1 {'200 OK' if found else '404 Not Found'}\r\nConnection: close\r\n"
+            f"Content-Type: {CONTENT_TYPE_PLAIN_0_0_4}\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        return head.encode() + body
+
+
+def protocol_factory(screener: Screener, meters: Sequence[Meter]) -> Callable[[], asyncio.Protocol]:
+    exporter = Exporter(screener, meters)
+    return lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(MAX_REQUEST_BYTES), exporter.answer)
+
+
+def _counted(cells: Sequence[float]) -> Iterator[Metric]:
+    for counter in COUNTERS:
+        counts = CounterMetricFamily(counter.name, counter.help, labels=counter.labels)
+        for labels, cell in counter.cells.items():
+            counts.add_metric(labels, cells[cell])
+        yield counts
+    for histogram in HISTOGRAMS:
+        spread = HistogramMetricFamily(histogram.name, histogram.help, labels=["listener"])
+        bounds = [*map(str, histogram.bounds), "+Inf"]
+        for listener, first in histogram.first_cells.items():
+            *buckets, total = cells[first : first + len(bounds) + 1]
+            spread.add_metric([listener], list(zip(bounds, accumulate(buckets), strict=True)), total)
+        yield spread

@@ -1,0 +1,1 @@
+"""The milter listener, for Postfix and Sendmail."""

@@ -1,0 +1,142 @@
+"""Serves the milter protocol on asyncio: scores each message, and answers with one write.
+
+Whatever goes wrong with a message, it passes without a score. Whatever goes wrong with a connection,
+it is closed, and the MTA applies its default action.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from functools import cache, partial
+from time import perf_counter
+from typing import cast
+
+from milterd.core.headers import own_header_names, spam_headers
+from milterd.engine import Reading
+from milterd.milter import wire
+from milterd.milter.protocol import Mail, Session
+from milterd.screening import INLINE_BYTES, Screener
+
+MAX_UNPARSED_WHEN_FULL = 128 * 1024  # above any packet of an MTA with default settings
+
+_own_names = cache(own_header_names)
+
+
+def protocol_factory(screener: Screener, over_tcp: bool) -> Callable[[], asyncio.Protocol]:
+    return partial(MilterProtocol, screener, over_tcp)
+
+
+class MilterProtocol(asyncio.Protocol):
+    def __init__(self, screener: Screener, over_tcp: bool) -> None:
+        self._screener, self._over_tcp = screener, over_tcp
+        # Postfix leaves Nagle's algorithm on. Unless we answer DATA, the content waits 40 ms for our ACK.
+        self._session = Session(_own_names(screener.settings.header_prefix), skip_data_step=not over_tcp)
+        self._task: asyncio.Task[None] | None = None
+        self._writable = True
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._connection = self._screener.admit("milter", self._transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._task:
+            self._task.cancel()
+        self._connection.lost()
+
+    def pause_writing(self) -> None:
+        """A peer that does not read its replies gets no more of them."""
+        self._writable = False
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._writable = True
+        self._read_on()
+
+    def data_received(self, data: bytes) -> None:
+        self._connection.heard()
+        try:
+            self._receive(data)
+        except Exception as error:
+            self._screener.error("protocol" if isinstance(error, wire.ProtocolError) else "internal", error)
+            self._transport.abort()
+
+    def _receive(self, data: bytes) -> None:
+        session = self._session
+        session.own_names = _own_names(self._screener.settings.header_prefix)
+        mail = session.receive(data)
+        replies = session.take_replies()
+        if replies:
+            self._transport.write(replies)
+        if mail:
+            self._screen(mail)
+        elif session.ended:
+            self._transport.close()
+        else:
+            self._account()
+            if session.in_message and self._over_tcp and not replies:
+                self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """The MTA has more to send, and Nagle's algorithm may hold it back until our delayed ACK."""
+        self._transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+    def _account(self) -> None:
+        session, connection = self._session, self._connection
+        if session.in_message:
+            connection.begin_message()
+        elif connection.busy:
+            connection.end_message()
+        growth = session.buffered - connection.held
+        if growth < 0:
+            connection.release(-growth)
+        elif growth and not connection.hold(growth):
+            if session.unparsed > MAX_UNPARSED_WHEN_FULL:
+                raise wire.ProtocolError("there is no room for a packet this large")
+            if not session.is_full:
+                self._screener.error(
+                    "memory_limit", f"a message is scored on its first {connection.held} bytes"
+                )
+            session.is_full = True
+
+    def _screen(self, mail: Mail) -> None:
+        screener, started = self._screener, perf_counter()
+        if mail.authenticated and not screener.settings.score_authenticated:
+            screener.passed("authenticated", mail.recipients, "milter", mail.queue_id)
+            self._finish(self._session.verdict(mail.forged, ()))
+        elif len(mail.content) <= INLINE_BYTES:
+            self._finish(self._reply(mail, screener.read(mail.content), started))
+        else:
+            self._connection.begin_message()
+            self._transport.pause_reading()
+            self._task = asyncio.create_task(self._screen_large(mail, started))
+
+    async def _screen_large(self, mail: Mail, started: float) -> None:
+        reading = await self._screener.read_any_size(mail.content)
+        self._task = None
+        if not self._transport.is_closing():
+            self._finish(self._reply(mail, reading, started))
+            if not self._session.unparsed:
+                self._read_on()
+
+    def _reply(self, mail: Mail, reading: Reading | None, started: float) -> bytes:
+        screener = self._screener
+        verdict = screener.judge(
+            reading, mail.recipients, "milter", mail.queue_id, started, may_reject=mail.has_all_recipients
+        )
+        if verdict and verdict.reject:
+            return wire.REJECT
+        headers = spam_headers(verdict, screener.settings.header_prefix) if verdict else ()
+        return self._session.verdict(mail.forged, headers)
+
+    def _finish(self, reply: bytes) -> None:
+        self._transport.write(reply)
+        self._connection.end_message()
+        if self._session.unparsed:  # the peer did not wait for the verdict; others get their turn first
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if self._writable and not self._task and not self._transport.is_closing():
+            self._transport.resume_reading()
+            if self._session.unparsed:
+                self.data_received(b"")

@@ -1,0 +1,81 @@
+"""The milter protocol's numbers, and the packets that we send. Names follow Sendmail's mfdef.h."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+VERSION = 6
+OLDEST_VERSION = 2
+
+HEAD = struct.Struct("!IB")  # the length, which counts the command, and the command
+OPTIONS = struct.Struct("!III")  # version, actions, steps
+
+# Commands from the MTA.
+ABORT, BODY, CONNECT, MACROS, END_OF_MESSAGE, HELO, QUIT_NEW_CONNECTION = b"ABCDEHK"
+HEADER, MAIL, END_OF_HEADERS, NEGOTIATE, QUIT, RCPT, DATA, UNKNOWN = b"LMNOQRTU"
+
+# Actions.
+ADD_HEADERS, CHANGE_HEADERS, CHOOSE_MACROS = 0x01, 0x10, 0x100
+
+# Steps that the MTA leaves out, and steps after which it waits for no reply.
+NO_CONNECT, NO_HELO, NO_END_OF_HEADERS, NO_UNKNOWN, NO_DATA = 0x01, 0x02, 0x40, 0x100, 0x200
+NO_REPLY = {HEADER: 0x80, MAIL: 0x4000, RCPT: 0x8000, BODY: 0x80000}
+LEAN_STEPS = NO_CONNECT | NO_HELO | NO_END_OF_HEADERS | NO_UNKNOWN | sum(NO_REPLY.values())
+STEPS = frozenset((CONNECT, HELO, MAIL, RCPT, DATA, HEADER, END_OF_HEADERS, BODY, UNKNOWN))
+
+LOGIN_MACRO, QUEUE_ID_MACRO = b"{auth_authen}", b"i"
+NOTHING = b"{none}"  # a macro that has no value: for an empty list, Postfix would send its defaults
+# By stage: connect, helo, mail, rcpt, data, end of message, end of headers.
+MACRO_LISTS = b"".join(
+    b"%b%b\0" % (stage.to_bytes(4), names)
+    for stage, names in enumerate((NOTHING, NOTHING, LOGIN_MACRO, NOTHING, NOTHING, QUEUE_ID_MACRO, NOTHING))
+)
+
+
+class ProtocolError(Exception):
+    """The peer's mistake. The connection cannot go on."""
+
+
+class Agreement(NamedTuple):
+    actions: int
+    answered: frozenset[int]  # the steps that wait for a reply
+    reply: bytes
+
+
+def packet(command: bytes, payload: bytes = b"") -> bytes:
+    return (len(payload) + 1).to_bytes(4) + command + payload
+
+
+CONTINUE = packet(b"c")
+REJECT = packet(b"y", b"550 5.7.1 Message rejected as spam\0")
+
+
+def negotiate(offer: bytes, wanted_steps: int) -> Agreement:
+    """Takes only what is offered: Sendmail gives up on a milter that asks for more."""
+    if len(offer) < OPTIONS.size:
+        raise ProtocolError("the negotiation is cut short")
+    version, actions, steps = OPTIONS.unpack_from(offer)
+    if version < OLDEST_VERSION:
+        raise ProtocolError(f"protocol version {version} is too old")
+    actions &= ADD_HEADERS | CHANGE_HEADERS | CHOOSE_MACROS
+    steps &= wanted_steps
+    options = OPTIONS.pack(min(version, VERSION), actions, steps)
+    return Agreement(
+        actions,
+        STEPS.difference(command for command, flag in NO_REPLY.items() if steps & flag),
+        packet(b"O", options + MACRO_LISTS if actions & CHOOSE_MACROS else options),
+    )
+
+
+def deletions(counts: Mapping[bytes, int]) -> list[bytes]:
+    """Highest index first: Postfix renumbers after a deletion and Sendmail does not."""
+    return [
+        packet(b"m", b"%b%b\0\0" % (index.to_bytes(4), name))
+        for name, count in counts.items()
+        for index in range(count, 0, -1)
+    ]
+
+
+def insertions(headers: Iterable[tuple[str, str]]) -> list[bytes]:
+    """At the top of the message, in this order."""
+    return [packet(b"i", f"\0\0\0\0{name}\0{value}\0".encode()) for name, value in headers][::-1]
