@@ -104,7 +104,7 @@ class MilterClient:
             self.socket.settimeout(timeout)
         self._replies = self.socket.makefile("rb")
         self._unsent = [packet(b"O", struct.pack("!III", *offer))]
-        self._macros: dict[bytes, bytes] = {}
+        self._skipped: bytes | None = None  # the step of which the milter wants no more
         self._agree(self._read()[1])
         self._set_macros(SESSION_MACROS)
         self._early = self._step(b"C", b"%b\x004\x80\x00%b\0" % (CLIENT_NAME, CLIENT_ADDRESS))
@@ -159,14 +159,13 @@ class MilterClient:
         self.flush()
         for command, payload in self._content_steps(content):
             self._verdict = self._verdict or self._step(command, payload)
-        if self._verdict and self._verdict.action == "skip":
-            self._verdict = None
 
     def finish(self) -> Answer:
         if not self._verdict:
             self._unsent += [self._macro_packet(b"E"), packet(b"E")]
         answer = self._verdict or self._answer()
         self._unsent.append(packet(b"A"))
+        self._skipped = None
         return answer
 
     def flush(self) -> None:
@@ -207,13 +206,16 @@ class MilterClient:
     def _step(self, command: bytes, payload: bytes = b"") -> Answer | None:
         """An answer, if the milter says anything but "continue"."""
         step = STEPS[command]
+        if command == self._skipped:
+            return None
         if not (command == b"N" and self.steps & step.declined):
             self._unsent.append(self._macro_packet(command))
         if self.steps & step.declined:
             return None
         self._unsent.append(packet(command, payload))
         answer = None if self.steps & step.unanswered else self._answer()
-        return answer if answer and answer.action != "continue" else None
+        self._skipped = command if answer and answer.action == "skip" else None
+        return answer if answer and answer.action not in ("continue", "skip") else None
 
     def _answer(self) -> Answer:
         added, changed = [], []

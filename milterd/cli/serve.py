@@ -92,9 +92,7 @@ def _check(arguments: argparse.Namespace) -> None:
     if arguments.workers is not None and arguments.workers < 1:
         raise MilterdError(f"--workers takes a number above 0, not {arguments.workers}")
     if arguments.reject_at is not None and not 0 < arguments.reject_at < 1:
-        raise MilterdError(
-            f"--reject-at takes a probability above 0 and below 1, such as 0.9999, not {arguments.reject_at:g}"
-        )
+        raise MilterdError(f"--reject-at takes a probability above 0 and below 1, not {arguments.reject_at}")
 
 
 def _overridden(settings: Settings, arguments: argparse.Namespace) -> Settings:

@@ -4,7 +4,6 @@ It runs in a child of its own, so a scrape takes no time from mail.
 """
 
 import asyncio
-import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from prometheus_client.registry import Collector
 from milterd import __version__
 from milterd.metrics import COUNTERS, HISTOGRAMS, Meter
 from milterd.screening import Screener
+from milterd.store.summary import Night, Summary, summarize
 
 REQUEST_SECONDS = 10
 MAX_REQUEST_BYTES = 16 * 1024
@@ -41,7 +41,20 @@ class Exporter(Collector):
             yield GaugeMetricFamily("milterd_disk_size_bytes", "Size of the store's file system.", disk.total)
 
     def _of_store(self) -> Iterator[Metric]:
-        yield from ()
+        summary = self._summary()
+        yield GaugeMetricFamily("milterd_store_up", "1 if the store opens and reads.", summary is not None)
+        if summary:
+            yield from _summarized(summary)
+
+    def _summary(self) -> Summary | None:
+        if self._screener.keeper.store is None:
+            return None
+        try:
+            with self._screener.keeper as store:
+                return summarize(store)
+        except Exception as error:
+            self._screener.error("store", error)
+            return None
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, EOFError, asyncio.LimitOverrunError):
@@ -78,3 +91,23 @@ def _counted(cells: Sequence[float]) -> Iterator[Metric]:
             *buckets, total = cells[first : first + len(bounds) + 1]
             spread.add_metric([listener], list(zip(bounds, accumulate(buckets), strict=True)), total)
         yield spread
+
+
+def _summarized(summary: Summary) -> Iterator[Metric]:
+    yield GaugeMetricFamily("milterd_store_bytes", "Size of the store.", summary.store_bytes)
+    yield GaugeMetricFamily("milterd_mailboxes", "Mailboxes that have a personal model.", summary.mailboxes)
+    taught = GaugeMetricFamily("milterd_site_messages", "Labels behind the site model.", labels=["label"])
+    taught.add_metric(["ham"], summary.site_ham)
+    taught.add_metric(["spam"], summary.site_spam)
+    yield taught
+    corrections = CounterMetricFamily("milterd_corrections_total", "Users' corrections.", labels=["to"])
+    corrections.add_metric(["ham"], summary.corrections_to_ham)
+    corrections.add_metric(["spam"], summary.corrections_to_spam)
+    yield corrections
+    night = summary.last_night or Night(*[0] * len(Night._fields))
+    for name, meaning, value in (
+        ("last_run_timestamp_seconds", "When it ended; 0 if there has been none.", night.finished),
+        ("duration_seconds", "How long it took.", night.seconds),
+        ("failures", "Mailboxes that it could not read.", night.failures),
+    ):
+        yield GaugeMetricFamily(f"milterd_nightly_{name}", f"The last nightly run. {meaning}", value)
