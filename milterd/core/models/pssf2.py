@@ -1,0 +1,14 @@
+"""PSSF2: each mailbox gets its own term weights and its own line."""
+
+from collections.abc import Sequence
+
+from milterd.core.models import dtwc
+from milterd.core.models.dtwc import SCHEME, explain, opinion, terms
+from milterd.core.models.pssf import fit_personal
+from milterd.core.types import Lesson, Model
+
+__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "terms"]
+
+
+def fit_site(lessons: Sequence[Lesson], starter: Model | None) -> Model | None:
+    return dtwc.fit_site(lessons, starter, "pssf2")
