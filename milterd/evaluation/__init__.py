@@ -1,0 +1,1 @@
+"""Measures methods on labelled mail, and reproduces the papers' tables. Touches no store."""
