@@ -9,6 +9,7 @@ from milterd.core.headers import own_header_names
 
 EMPTY_LINE = re.compile(rb"\n\r?\n")
 NEXT_FIELD = re.compile(rb"\n(?![ \t])")
+LEAD = re.compile(rb"[ \t]|From (?![ \t]*:)")
 
 
 class Unmarked(NamedTuple):
@@ -29,7 +30,7 @@ def unmark(raw: bytes, prefix: str) -> Unmarked:
     first_break = raw.find(b"\n")
     newline = b"\r\n" if raw[max(first_break - 1, 0) : first_break + 1] == b"\r\n" else b"\n"
     start = 0
-    if raw.startswith((b"From ", b" ", b"\t")) and (field := NEXT_FIELD.search(raw)):
+    if LEAD.match(raw) and (field := NEXT_FIELD.search(raw)):
         start = field.end()
     end = head_end(raw, start)
     return Unmarked(raw[:start], _without_own(raw[start:end], prefix), memoryview(raw)[end:], newline)

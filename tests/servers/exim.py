@@ -63,5 +63,5 @@ class Exim(Mta):
         self._start([program, "-C", config, "-bdf"], env={**os.environ, "LD_LIBRARY_PATH": libraries})
 
     def log(self):
-        logs = self.directory.glob("spool/*log")
+        logs = self.directory.glob("spool/mainlog")
         return super().log() + "".join(path.read_text(errors="replace") for path in logs)
