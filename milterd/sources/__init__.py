@@ -1,6 +1,6 @@
 """Turns a PATH into messages: a file, a directory, a Maildir, an mbox or `-`, compressed or not.
 
-    for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
+for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from milterd.sources.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
 
-__all__ = ["Mail", "SourceError", "files_in", "read_file", "read_paths"]
+__all__ = ["Mail", "OnError", "SourceError", "files_in", "read_file", "read_paths"]
 
 OnError = Callable[[SourceError], object]
 

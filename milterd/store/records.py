@@ -1,6 +1,6 @@
 """A model as one value: a msgpack header, then its arrays, which are read in place.
 
-    u32 length of the header | header | arrays, little-endian, each at a multiple of 8
+u32 length of the header | header | arrays, little-endian, each at a multiple of 8
 """
 
 import msgpack

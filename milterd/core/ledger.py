@@ -1,0 +1,238 @@
+"""What is believed about each remembered message, and the rules that change it.
+
+A model is fitted from a ledger's lessons alone. The ledger is bounded, takes each message once,
+and keeps enough of its past to undo the changes behind the current model.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+from milterd.core.types import Evidence
+
+MUTED = -1  # in place of an Evidence: forgotten or rolled back, until a person acts on it again
+TAUGHT = (Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM)
+
+
+class Place(IntEnum):
+    """The numbers are stored."""
+
+    UNKNOWN = 0  # also Trash, which says nothing
+    KEPT = 1
+    JUNK = 2
+
+
+class Group(IntEnum):
+    """The kinds of entry that share a ledger's room."""
+
+    UNLABELLED = 0
+    WANTED = 1  # ham by what people do anyway
+    CALLED_HAM = 2  # by a deliberate act
+    CALLED_SPAM = 3
+    MUTED = 4
+
+
+GROUP_OF: Mapping[int, Group] = {
+    MUTED: Group.MUTED,
+    **dict.fromkeys((Evidence.NONE, Evidence.FILTERED), Group.UNLABELLED),
+    **dict.fromkeys((Evidence.KEPT, Evidence.ENGAGED, Evidence.SENT), Group.WANTED),
+    **dict.fromkeys((Evidence.RESCUED, Evidence.TAUGHT_HAM), Group.CALLED_HAM),
+    **dict.fromkeys((Evidence.JUNKED, Evidence.TAUGHT_SPAM), Group.CALLED_SPAM),
+}
+
+
+def is_deliberate(evidence: int) -> bool:
+    return evidence >= Evidence.RESCUED
+
+
+class Entry(NamedTuple):
+    evidence: int  # an Evidence, or MUTED
+    when: float  # orders the lessons: the arrival, or the act that labelled the message
+    changed: float  # when the evidence was recorded
+    place: int = Place.UNKNOWN  # where it was last seen
+    delivery: int = 0  # which copy was seen there
+
+
+class Sighting(NamedTuple):
+    """A message found in a mailbox."""
+
+    content: int
+    delivery: int  # the same after a move, but not for the same text sent again
+    place: Place
+    evidence: Evidence  # what its folder and flags say, leaving aside where it was before
+    arrived: float
+    placed: float  # no earlier than the time at which it came into its folder
+    newly_placed: bool  # False if only its flags or its age have changed
+
+
+Entries: TypeAlias = dict[int, Entry]  # by content id
+Undo: TypeAlias = dict[int, Entry | None]  # what the entries were before some changes
+
+
+def after_sighting(entry: Entry | None, seen: Sighting, now: float) -> Entry:
+    if entry is None:
+        return Entry(int(seen.evidence), seen.arrived, now, int(seen.place), seen.delivery)
+    if seen.place == Place.UNKNOWN:
+        return entry
+    act = _act_behind(entry, seen)
+    told_later = entry.evidence in (*TAUGHT, MUTED) and entry.changed >= seen.placed
+    if act and not told_later and GROUP_OF[act] != GROUP_OF[entry.evidence]:
+        entry = entry._replace(evidence=int(act), when=min(seen.placed, now), changed=now)
+    elif entry.evidence != MUTED and entry.evidence < seen.evidence <= Evidence.SENT:
+        entry = entry._replace(evidence=int(seen.evidence), changed=now)
+    if act or seen.place == Place.JUNK or entry.place != Place.JUNK:
+        return entry._replace(place=int(seen.place), delivery=seen.delivery)
+    return entry
+
+
+def _act_behind(entry: Entry, seen: Sighting) -> Evidence | None:
+    """The move that a person must have made for the message to be where it is."""
+    if not seen.newly_placed:
+        return None
+    if entry.place != Place.UNKNOWN and entry.delivery == seen.delivery:
+        if entry.place == seen.place:
+            return None
+        return Evidence.JUNKED if seen.place == Place.JUNK else Evidence.RESCUED
+    return Evidence.JUNKED if seen.evidence == Evidence.JUNKED else None
+
+
+def shared_room(sizes: Mapping[Group, int], limit: int) -> dict[Group, int]:
+    """How many entries each group of a mailbox keeps.
+
+    Labels come first, but leave a quarter for unlabelled mail, without which nothing new is learned.
+    Among labels the largest group gives way, so no flood of one kind pushes out another.
+    """
+    left = limit - min(sizes.get(Group.UNLABELLED, 0), limit // 4)
+    labelled = sorted((Group.WANTED, Group.CALLED_HAM, Group.CALLED_SPAM), key=lambda g: sizes.get(g, 0))
+    room: dict[Group, int] = {}
+    for done, group in enumerate(labelled):
+        room[group] = min(sizes.get(group, 0), left // (len(labelled) - done))
+        left -= room[group]
+    return {**room, Group.UNLABELLED: limit - sum(room.values()), Group.MUTED: limit}
+
+
+class Bound(NamedTuple):
+    messages: int
+    of_each_class: bool = False  # the site's; a mailbox's groups share their room
+
+    def room(self, sizes: Mapping[Group, int]) -> dict[Group, int]:
+        if self.of_each_class:
+            return dict.fromkeys(Group, self.messages)
+        return shared_room(sizes, self.messages)
+
+
+class Ledger:
+    def __init__(self, entries: Entries, unfitted: Undo, fitted: Undo) -> None:
+        self.entries = entries
+        self.unfitted = unfitted  # undoes what the current model has not seen
+        self.fitted = fitted  # undoes what it has seen and the previous model has not
+
+    def lessons(self) -> list[tuple[int, Entry]]:
+        """Oldest first."""
+        learned = [item for item in self.entries.items() if item[1].evidence != MUTED]
+        return sorted(learned, key=lambda item: item[1].when)
+
+    def needed_terms(self) -> set[int]:
+        """The messages that are lessons now, or would be after a rollback."""
+        states: Iterable[Mapping[int, Entry | None]] = (self.entries, self.unfitted, self.fitted)
+        return {key for state in states for key, entry in state.items() if entry and entry.evidence != MUTED}
+
+    def news(self) -> list[int]:
+        """The evidence that the current model has not seen."""
+        return [self.entries[key].evidence for key in self.unfitted if key in self.entries]
+
+    def teach(
+        self, labels: Sequence[tuple[int, Evidence]], now: float, bound: Bound
+    ) -> list[tuple[Entry | None, Evidence]]:
+        """Takes them oldest first. Returns the old entry and the label of each one that is news."""
+        evidence = {key: entry.evidence for key, entry in self.entries.items()} | dict(labels)
+        room = bound.room(Counter(GROUP_OF[each] for each in evidence.values()))
+        fitting = []
+        for key, label in reversed(dict(labels).items()):  # or a rerun would swap the surplus in
+            room[GROUP_OF[label]] -= 1
+            if room[GROUP_OF[label]] >= 0:
+                fitting.append((key, label))
+        before = []
+        for key, label in reversed(fitting):
+            entry = self.entries.get(key)
+            if entry is None or entry.evidence != label:
+                before.append((entry, label))
+                self.entries.pop(key, None)  # entries of one time keep the order in which they were added
+                self._record(key, entry, Entry(int(label), now, now, *(entry[3:] if entry else ())))
+        return before
+
+    def observe(self, sightings: Iterable[Sighting], now: float) -> list[Group]:
+        """Returns the kind of each deliberate act that it found."""
+        acts = []
+        for seen in _one_for_each_message(sightings):
+            entry = self.entries.get(seen.content)
+            after = after_sighting(entry, seen, now)
+            self._record(seen.content, entry, after)
+            if is_deliberate(after.evidence) and (entry is None or entry.evidence != after.evidence):
+                acts.append(GROUP_OF[after.evidence])
+        return acts
+
+    def forget(self, keys: Iterable[int], now: float) -> list[int]:
+        """Mutes them, beyond the reach of a rollback. Returns the evidence of those that were lessons."""
+        keys = set(keys)
+        known = self.fitted | self.unfitted | self.entries
+        lessons = [entry.evidence for key in keys & self.needed_terms() if (entry := known[key])]
+        for key in keys:
+            self._mute(key, now)
+        if lessons:
+            self.unfitted, self.fitted = {}, {}
+        return lessons
+
+    def roll_back(self, now: float) -> int:
+        """Returns to the lessons of the previous model, and says how many entries that changed.
+
+        Each message keeps its place, so the move that is undone is not found a second time.
+        """
+        undo = self.unfitted | self.fitted
+        for key, before in undo.items():
+            if before is None:
+                self._mute(key, now)
+            else:
+                place = self.entries.get(key, before)[3:]
+                self.entries[key] = Entry(before.evidence, before.when, now, *place)
+        self.unfitted, self.fitted = {}, {}
+        return len(undo)
+
+    def mark_fitted(self) -> None:
+        self.fitted, self.unfitted = self.unfitted, {}
+
+    def trim(self, bound: Bound) -> None:
+        """Drops the oldest entries of each group that has outgrown its room."""
+        if len(self.entries) <= bound.messages:
+            return
+        groups: dict[Group, list[tuple[int, Entry]]] = {group: [] for group in Group}
+        for item in self.entries.items():
+            groups[GROUP_OF[item[1].evidence]].append(item)
+        room = bound.room({group: len(items) for group, items in groups.items()})
+        for group, items in groups.items():
+            if (surplus := len(items) - room[group]) > 0:
+                for key, entry in sorted(items, key=lambda item: item[1].when)[:surplus]:
+                    self._drop(key, entry)
+
+    def _record(self, key: int, before: Entry | None, after: Entry) -> None:
+        self.entries[key] = after
+        if before is None or before.evidence != after.evidence:
+            self.unfitted.setdefault(key, before)
+
+    def _mute(self, key: int, now: float) -> None:
+        entry = self.entries.get(key)
+        self.entries[key] = Entry(MUTED, now, now, *(entry[3:] if entry else ()))
+
+    def _drop(self, key: int, entry: Entry) -> None:
+        del self.entries[key]
+        if entry.evidence != MUTED:
+            self.unfitted.setdefault(key, entry)
+        if key in self.unfitted and self.unfitted[key] is None:  # it came and went unseen
+            del self.unfitted[key]
+
+
+def _one_for_each_message(sightings: Iterable[Sighting]) -> Iterable[Sighting]:
+    """Of copies that turn up together, none has moved to the other's place. The one in Junk speaks."""
+    ranked = sorted(sightings, key=lambda seen: (seen.place, seen.newly_placed, seen.evidence, seen.arrived))
+    return {seen.content: seen for seen in ranked}.values()

@@ -1,0 +1,77 @@
+"""Reads the examples in some PATHs, on every core."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from milterd.learning.examples import Example, example_of
+from milterd.learning.parallel import in_parallel
+from milterd.sources import Mail, OnError, SourceError, files_in, read_file
+
+BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
+
+
+class Found(NamedTuple):
+    is_spam: bool
+    arrived: float
+    source: str
+    example: Example
+
+
+Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
+
+
+def read_examples(
+    ham: Sequence[str], spam: Sequence[str], method: str, attached: bool, on_error: OnError
+) -> Iterator[Found]:
+    jobs = (
+        (is_spam, batch)
+        for is_spam, paths in ((False, ham), (True, spam))
+        for batch in _batches(_items(paths, on_error))
+    )
+    for found, errors in in_parallel(partial(_read_batch, method, attached), jobs):
+        for error in errors:
+            on_error(error)
+        yield from found
+
+
+def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
+    """Workers read a directory's files. Any other PATH may be one large mbox, which is split here."""
+    for path in paths:
+        yield from files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error)
+
+
+def _batches(items: Iterable[str | Mail]) -> Iterator[list[str | Mail]]:
+    batch: list[str | Mail] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item.raw) if isinstance(item, Mail) else 0
+        if len(batch) == BATCH_MESSAGES or size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _read_batch(method: str, attached: bool, job: Job) -> tuple[list[Found], list[SourceError]]:
+    is_spam, items = job
+    found: list[Found] = []
+    errors: list[SourceError] = []
+    for item in items:
+        for mail in [item] if isinstance(item, Mail) else read_file(item, errors.append):
+            for each in _unwrapped(mail, errors.append) if attached else [mail]:
+                if each.raw and not each.raw.isspace():
+                    found.append(Found(is_spam, each.arrived, each.source, example_of(each.raw, method)))
+    return found, errors
+
+
+def _unwrapped(report: Mail, on_error: OnError) -> list[Mail]:
+    from milterd.sources.attached import attached_messages
+
+    try:
+        return attached_messages(report)
+    except SourceError as error:
+        on_error(error)
+        return []

@@ -1,0 +1,144 @@
+"""The store's directory: who owns its files, who has it open, and whether LMDB may map its data.
+
+LMDB trusts its file, and reading past the end of one that was cut short kills the process. So
+the two header pages are read here first, with plain reads.
+"""
+
+import fcntl
+import os
+import stat
+import struct
+from contextlib import suppress
+
+from milterd.core.errors import MilterdError
+
+DATA, LOCK = "data.mdb", "lock.mdb"
+LOCK_BYTES = 1 << 16
+# The fields that we need of LMDB 0.9's MDB_meta, on a 64-bit host: magic, version, page size, last page.
+HEADER = struct.Struct("=16xII16xI92xQ")
+MAGIC, LMDB_VERSION = 0xBEEFC0DE, 1
+
+
+class StoreError(MilterdError):
+    pass
+
+
+class DamagedError(StoreError):
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(path, cause)
+
+    def __str__(self) -> str:
+        return (
+            f"the store {self.args[0]} is damaged ({self.args[1]}) and was left as it is:"
+            " run 'milterd restore BACKUP', or move it away and train again"
+        )
+
+
+def hold_directory(path: str, alone: bool = False) -> int:
+    """Every process holds the directory while it has the store open. Close the result to let go."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        if alone:
+            raise StoreError(f"the store {path} is in use: stop milterd and its nightly job first") from None
+        raise StoreError(f"the store {path} is being compacted or replaced: try again after that") from None
+    return descriptor
+
+
+def make_directory(path: str) -> None:
+    """What root makes in the service's place belongs to the service."""
+    if os.path.isdir(path):
+        return
+    os.makedirs(path, mode=0o700, exist_ok=True)
+    if os.geteuid() == 0 and os.path.abspath(path) == "/var/lib/milterd":
+        import pwd
+
+        with suppress(KeyError):
+            service = pwd.getpwnam("milterd")
+            os.chown(path, service.pw_uid, service.pw_gid)
+
+
+def create_file(path: str) -> int:
+    """Private, and if root makes it, owned like its directory, so that the service is not locked out."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    if os.geteuid() == 0:
+        directory = os.stat(os.path.dirname(path))
+        os.fchown(descriptor, directory.st_uid, directory.st_gid)
+    return descriptor
+
+
+def scratch_name(path: str) -> str:
+    return f"{path}.{os.urandom(4).hex()}.tmp"
+
+
+def prepare_lock_file(directory: str) -> None:
+    """LMDB would leave it sparse, and then crash on a full disk as it writes to its map."""
+    path = os.path.join(directory, LOCK)
+    if os.path.lexists(path):
+        return
+    scratch = scratch_name(path)
+    try:
+        with open(create_file(scratch), "wb") as file:
+            file.write(bytes(LOCK_BYTES))
+        link_unless_present(scratch, path)
+    finally:
+        remove_if_present(scratch)
+
+
+def link_unless_present(scratch: str, path: str) -> None:
+    with suppress(FileExistsError):
+        os.link(scratch, path)
+
+
+def remove_if_present(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def refuse_planted_links(directory: str) -> None:
+    """Root must not write through a link that the service's account has put there."""
+    if os.geteuid() == 0:
+        for name in (DATA, LOCK):
+            with suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(directory, name))
+                if stat.S_ISLNK(status.st_mode) and status.st_uid:
+                    raise StoreError(f"{name} in the store {directory} is a link, which root will not follow")
+
+
+def missing_bytes(data_file: str, name: str) -> int:
+    """How far the file ends before the last page that its headers count."""
+    with open(data_file, "rb", buffering=0) as file:
+        offset = pages = 0
+        for _ in range(2):
+            header = os.pread(file.fileno(), HEADER.size, offset)
+            if len(header) < HEADER.size:
+                raise DamagedError(name, "its file is cut short")
+            magic, version, page_size, last_page = HEADER.unpack(header)
+            if magic == MAGIC and version > LMDB_VERSION:
+                raise StoreError(f"the store {name} has a newer kind of file: upgrade milterd to read it")
+            if magic != MAGIC or page_size.bit_count() != 1 or not 512 <= page_size <= 1 << 16:
+                raise DamagedError(name, "its file has no valid header")
+            offset, pages = page_size, max(pages, last_page + 1)
+        return max(0, pages * offset - os.fstat(file.fileno()).st_size)
+
+
+def check_structure(data_file: str, name: str) -> None:
+    """Reads every page without LMDB, so that no damage can crash it."""
+    from lmdb.verify import VerifyError, verify
+
+    try:
+        problems = verify(data_file, subdir=False)
+    except VerifyError as error:
+        problems = [str(error)]
+    if problems:
+        raise DamagedError(name, "its file is cut short" if missing_bytes(data_file, name) else problems[0])
+
+
+def write_failure(path: str, error: Exception) -> StoreError:
+    """LMDB reports a write that only partly fitted as an I/O error."""
+    space = os.statvfs(path)
+    full = space.f_bavail * space.f_frsize < 1 << 20
+    cause = "the disk is full" if full else getattr(error, "strerror", None) or error
+    return StoreError(f"cannot write to {path}: {cause}; what was stored before is unchanged")

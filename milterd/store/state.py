@@ -1,0 +1,155 @@
+"""What a mailbox or the site has learned, and `commit`, the one place that changes it.
+
+An owner is a mailbox's key or SITE. A change is worked out from a snapshot with no lock held, and
+is committed only if the owner's revision is still the snapshot's. Table.SCANS describes this
+host's files; every other table here means the same on any host.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from milterd.core.ledger import Entry, Ledger, Undo
+from milterd.core.sharing import Label
+from milterd.core.types import Terms
+from milterd.store.database import Store, StoreError, Table, Transaction
+
+STORED_TERM = np.dtype("<u4")
+OWNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.SHARES, Table.SCANS)
+
+
+class Fit(NamedTuple):
+    """How a model came about."""
+
+    at: float = 0.0
+    counts: Sequence[int] = ()  # its lessons, by Evidence
+    recipe: str = ""  # the settings that it depends on
+    basis: int = 0  # a hash of what it was fitted from, other than the owner's ledger
+    users: int = 0  # whose labels it shares in
+
+
+class Standing(NamedTuple):
+    """The small record that says what an owner's model rests on."""
+
+    revision: int = 0
+    fit: Fit = Fit()
+    previous: Fit | None = None  # of the model that `rollback` returns to
+    waiting: int = 0  # changes to the ledger since the last attempt at a fit
+    held: str | None = None  # why the last new model was held back
+    barred: Sequence[Sequence[float]] = ()  # the site ignores users' labels from these spans of time
+
+
+class Change(NamedTuple):
+    owner: bytes
+    revision: int  # of the snapshot
+    standing: Standing | None = None  # None leaves all but the records of Table.SCANS alone
+    records: Mapping[Table, bytes | None] = {}  # None deletes one
+    new_terms: Mapping[int, Terms] = {}
+    dropped_terms: Iterable[int] = ()
+    corrections: Sequence[int] = (0, 0)  # to ham, to spam
+    erase: bool = False
+
+
+def unpack(record: bytes | memoryview) -> Any:
+    return msgpack.unpackb(record, use_list=False, strict_map_key=False)
+
+
+def read_meta(transaction: Transaction, name: str, default: Any = None) -> Any:
+    record = transaction.get(Table.META, name.encode())
+    return default if record is None else unpack(record)
+
+
+def write_meta(transaction: Transaction, name: str, value: object) -> None:
+    transaction.put(Table.META, name.encode(), msgpack.packb(value))
+
+
+def read_standing(transaction: Transaction, owner: bytes) -> Standing:
+    record = transaction.get(Table.STANDINGS, owner)
+    if record is None:
+        return Standing()
+    revision, fit, previous, *rest = unpack(record)
+    return Standing(revision, Fit(*fit), previous and Fit(*previous), *rest)
+
+
+def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
+    record = transaction.get(Table.LEDGERS, owner)
+    keys, entries, unfitted, fitted = ((), (), {}, {}) if record is None else unpack(record)
+    return Ledger(dict(zip(keys, map(Entry._make, entries), strict=True)), _undo(unfitted), _undo(fitted))
+
+
+def _undo(stored: Mapping[int, Any]) -> Undo:
+    return {key: entry and Entry._make(entry) for key, entry in stored.items()}
+
+
+def pack_ledger(ledger: Ledger) -> bytes:
+    columns = list(ledger.entries), list(ledger.entries.values())
+    return bytes(msgpack.packb((*columns, ledger.unfitted, ledger.fitted)))
+
+
+def read_shares(transaction: Transaction) -> Iterator[tuple[bytes, list[Label]]]:
+    return ((owner, list(map(Label._make, unpack(r)))) for owner, r in transaction.items(Table.SHARES))
+
+
+def _terms_key(owner: bytes, content: int) -> bytes:
+    return xxh3_128_digest(owner) + content.to_bytes(8)
+
+
+def read_terms(transaction: Transaction, owner: bytes, content: int) -> Terms:
+    """A copy, which outlives the transaction."""
+    record = transaction.get(Table.TERMS, _terms_key(owner, content))
+    if record is None:
+        raise transaction.damage("the terms of a remembered message are missing")
+    return np.frombuffer(bytes(record), STORED_TERM)
+
+
+def check_scheme(transaction: Transaction, scheme: str) -> None:
+    if (stored := read_meta(transaction, "scheme", scheme)) != scheme:
+        raise StoreError(
+            f"the store {transaction.path} holds terms of the scheme '{stored}', but the configured method"
+            f" needs '{scheme}': set 'method' back, or train a new store"
+        )
+
+
+def commit(store: Store, changes: Sequence[Change], scheme: str) -> list[bool]:
+    """In one transaction. False for each change that another process got ahead of."""
+    if not changes:
+        return []
+    return store.write(lambda transaction: [_apply(transaction, change, scheme) for change in changes])
+
+
+def _apply(transaction: Transaction, change: Change, scheme: str) -> bool:
+    owner = change.owner
+    if read_standing(transaction, owner).revision != change.revision:
+        return False
+    if change.erase:
+        for table in OWNED:
+            transaction.delete(table, owner)
+        transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
+    if change.standing:
+        revision = int.from_bytes(os.urandom(8))  # a counter would repeat after `forget` or `restore`
+        transaction.put(Table.STANDINGS, owner, msgpack.packb(change.standing._replace(revision=revision)))
+    for table, record in change.records.items():
+        if record is None:
+            transaction.delete(table, owner)
+        else:
+            transaction.put(table, owner, record)
+    _apply_terms(transaction, change, scheme)
+    if any(change.corrections):
+        so_far = read_meta(transaction, "corrections", (0, 0))
+        write_meta(transaction, "corrections", [sum(n) for n in zip(so_far, change.corrections, strict=True)])
+    return True
+
+
+def _apply_terms(transaction: Transaction, change: Change, scheme: str) -> None:
+    if change.new_terms:
+        check_scheme(transaction, scheme)
+        write_meta(transaction, "scheme", scheme)
+    for content in change.dropped_terms:
+        transaction.delete(Table.TERMS, _terms_key(change.owner, content))
+    for content in sorted(change.new_terms):
+        record = change.new_terms[content].astype(STORED_TERM, copy=False).tobytes()
+        transaction.put(Table.TERMS, _terms_key(change.owner, content), record)
