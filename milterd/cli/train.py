@@ -62,9 +62,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f" learned {taught.learned:,} ({taught.relabelled:,} relabelled)"
     )
     if arguments.user is None and min(summary.site_ham, summary.site_spam) < ENOUGH_WITHOUT_STARTER:
-        print(
-            f"The starter model plays a part until the site has {ENOUGH_WITHOUT_STARTER} ham and as many spam."
-        )
+        print(f"The starter model counts until the site has {ENOUGH_WITHOUT_STARTER} ham and as many spam.")
     return problems.exit_status
 
 

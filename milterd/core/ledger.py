@@ -138,10 +138,6 @@ class Ledger:
         states: Iterable[Mapping[int, Entry | None]] = (self.entries, self.unfitted, self.fitted)
         return {key for state in states for key, entry in state.items() if entry and entry.evidence != MUTED}
 
-    def news(self) -> list[int]:
-        """The evidence that the current model has not seen."""
-        return [self.entries[key].evidence for key in self.unfitted if key in self.entries]
-
     def teach(
         self, labels: Sequence[tuple[int, Evidence]], now: float, bound: Bound
     ) -> list[tuple[Entry | None, Evidence]]:
@@ -162,16 +158,16 @@ class Ledger:
                 self._record(key, entry, Entry(int(label), now, now, *(entry[3:] if entry else ())))
         return before
 
-    def observe(self, sightings: Iterable[Sighting], now: float) -> list[Group]:
-        """Returns the kind of each deliberate act that it found."""
-        acts = []
+    def observe(self, sightings: Iterable[Sighting], now: float) -> list[int]:
+        """Returns the new evidence of each message whose evidence has changed."""
+        news = []
         for seen in _one_for_each_message(sightings):
             entry = self.entries.get(seen.content)
             after = after_sighting(entry, seen, now)
             self._record(seen.content, entry, after)
-            if is_deliberate(after.evidence) and (entry is None or entry.evidence != after.evidence):
-                acts.append(GROUP_OF[after.evidence])
-        return acts
+            if entry is None or entry.evidence != after.evidence:
+                news.append(after.evidence)
+        return news
 
     def forget(self, keys: Iterable[int], now: float) -> list[int]:
         """Mutes them, beyond the reach of a rollback. Returns the evidence of those that were lessons."""

@@ -49,7 +49,12 @@ class Draft(ABC):
     @property
     @abstractmethod
     def recipe(self) -> str:
-        """A model made by another recipe is due for a refit, with or without new mail."""
+        """What a model depends on, beside its lessons."""
+
+    @property
+    def has_old_recipe(self) -> bool:
+        """Such a model is due for a refit, with or without new mail."""
+        return self.standing.fit.recipe not in ("", self.recipe)
 
     @abstractmethod
     def refit(self, compare: bool) -> str | None:
@@ -137,7 +142,7 @@ class MailboxDraft(Draft):
 
     @property
     def recipe(self) -> str:
-        return f"{self.site.method} {self.settings.learning.overlay_bytes}"
+        return f"{self.site.method} {self.settings.learning.overlay_bytes} {self.site.rests_on_starter:d}"
 
     @property
     def basis(self) -> int:

@@ -59,7 +59,7 @@ class Learner:
             draft.terms = dict((*ham, *spam))
             before = draft.ledger.teach(labels, draft.now, draft.bound)
             draft.ledger.trim(draft.bound)
-            if before or draft.standing.fit.recipe not in ("", draft.recipe):
+            if before or draft.has_old_recipe:
                 compare = address is None and len(before) > PLAIN_CORRECTION and not force
                 if held := draft.refit(compare):
                     raise HeldBackError(held, can_be_forced=compare)
@@ -108,7 +108,7 @@ class Learner:
             if not draft.is_stale():
                 return False, None
             # Another method may well do worse, but it is what the administrator asked for.
-            held = draft.refit(compare=draft.standing.fit.recipe == draft.recipe)
+            held = draft.refit(compare=not draft.has_old_recipe)
             if held:  # or these labels would block every later model
                 draft.bar_labels_since(draft.standing.fit.at)
             return not held, held

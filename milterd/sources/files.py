@@ -50,7 +50,9 @@ def _has_dbox_inbox(path: str) -> bool:
     return any(os.path.isdir(os.path.join(path, part)) for part in ("storage", "mailboxes/INBOX/dbox-Mails"))
 
 
-def read_descriptor(descriptor: int, source: str, may_be_mbox: bool) -> Iterator[Mail]:
+def read_descriptor(
+    descriptor: int, source: str, may_be_mbox: bool, must_be_mbox: bool = False
+) -> Iterator[Mail]:
     status = os.fstat(descriptor)
     blocks, limit = _blocks(descriptor, status), MAX_MESSAGE
     first = next(blocks, b"")
@@ -63,7 +65,7 @@ def read_descriptor(descriptor: int, source: str, may_be_mbox: bool) -> Iterator
         from milterd.sources.mbox import split_mbox
 
         yield from split_mbox(chain([first], blocks), source, status.st_mtime)
-    else:
+    elif not must_be_mbox:
         yield Mail(source, _joined(first, blocks, limit), status.st_mtime)
 
 

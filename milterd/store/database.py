@@ -16,7 +16,7 @@ import msgpack
 from xxhash import xxh3_64_digest
 
 from milterd.store import files
-from milterd.store.files import DamagedError, StoreError
+from milterd.store.files import DamagedError, NewerError, StoreError
 
 __all__ = ["FORMAT_VERSION", "SITE", "Store", "StoreError", "Table", "Transaction", "key_of"]
 
@@ -128,7 +128,7 @@ def open_tables(env: lmdb.Environment, name: str, writable: bool) -> dict[Table,
     if not isinstance(version, int) or version < 1:
         raise DamagedError(name, "it has no format version")
     if version > FORMAT_VERSION:
-        raise StoreError(
+        raise NewerError(
             f"the store {name} has format {version}, from a newer milterd, and was left as it is:"
             " upgrade milterd to read it"
         )
@@ -224,6 +224,11 @@ class Store:
                 raise DamagedError(self.path, str(error)) from error
             except lmdb.Error as error:
                 raise files.write_failure(self.path, error) from error
+
+    def check(self) -> None:
+        """Reads every page. Writers wait meanwhile, but scoring goes on."""
+        with self._begin(write=True):
+            files.check_structure(self.data_file, self.path)
 
     def copy_to(self, descriptor: int) -> None:
         """One snapshot, without the free pages and whatever was deleted from them."""

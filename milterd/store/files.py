@@ -23,6 +23,10 @@ class StoreError(MilterdError):
     pass
 
 
+class NewerError(StoreError):
+    pass
+
+
 class DamagedError(StoreError):
     def __init__(self, path: str, cause: str) -> None:
         super().__init__(path, cause)
@@ -45,6 +49,13 @@ def hold_directory(path: str, alone: bool = False) -> int:
             raise StoreError(f"the store {path} is in use: stop milterd and its nightly job first") from None
         raise StoreError(f"the store {path} is being compacted or replaced: try again after that") from None
     return descriptor
+
+
+def require_store(path: str) -> None:
+    try:
+        os.stat(os.path.join(path, DATA))
+    except FileNotFoundError:
+        raise StoreError(f"there is no store in {path}") from None
 
 
 def make_directory(path: str) -> None:
@@ -117,11 +128,18 @@ def missing_bytes(data_file: str, name: str) -> int:
                 raise DamagedError(name, "its file is cut short")
             magic, version, page_size, last_page = HEADER.unpack(header)
             if magic == MAGIC and version > LMDB_VERSION:
-                raise StoreError(f"the store {name} has a newer kind of file: upgrade milterd to read it")
+                raise NewerError(f"the store {name} has a newer kind of file: upgrade milterd to read it")
             if magic != MAGIC or page_size.bit_count() != 1 or not 512 <= page_size <= 1 << 16:
                 raise DamagedError(name, "its file has no valid header")
             offset, pages = page_size, max(pages, last_page + 1)
         return max(0, pages * offset - os.fstat(file.fileno()).st_size)
+
+
+def is_lmdb(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return bool(HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size))[0] == MAGIC)
 
 
 def check_structure(data_file: str, name: str) -> None:
@@ -129,7 +147,7 @@ def check_structure(data_file: str, name: str) -> None:
     from lmdb.verify import VerifyError, verify
 
     try:
-        problems = verify(data_file, subdir=False)
+        problems = verify(data_file, subdir=False)  # type: ignore[no-untyped-call]
     except VerifyError as error:
         problems = [str(error)]
     if problems:

@@ -1,0 +1,26 @@
+"""Rewrites the store's file without its free pages, and so without any trace of what was forgotten.
+
+Free pages are reused anyway, so this is seldom needed. It refuses to run while another process has
+the store open, and needs room for a second copy.
+
+example:
+  systemctl stop milterd && milterd compact; systemctl start milterd
+"""
+
+import argparse
+
+from milterd.cli.terminal import printable, size_text
+from milterd.core.settings import Settings
+from milterd.store.copies import compact
+from milterd.store.files import require_store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    require_store(settings.store)
+    before, after = compact(settings.store)
+    print(f"compacted {printable(settings.store)} from {size_text(before)} to {size_text(after)}")
+    return 0

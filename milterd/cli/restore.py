@@ -1,0 +1,24 @@
+"""Replaces all that the store holds with a backup, which is checked first.
+
+A running daemon uses the restored models from its next message on. A damaged store is kept
+beside the new one, under another name.
+
+example:
+  milterd restore /var/backups/milterd.mdb
+"""
+
+import argparse
+
+from milterd.cli.terminal import printable
+from milterd.core.settings import Settings
+from milterd.store.copies import backup_file, restore
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="what 'milterd backup' wrote")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    kept = restore(settings.store, backup_file(arguments.file))
+    print(printable(f"restored {settings.store}" + (f"; its old file is now {kept}" if kept else "")))
+    return 0

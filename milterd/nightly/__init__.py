@@ -1,0 +1,1 @@
+"""`personalize`: learns from the mail that mailboxes hold, and never writes to one."""

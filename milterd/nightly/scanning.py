@@ -1,0 +1,195 @@
+"""Finds what has happened in a mailbox since its last scan, reading only the messages concerned."""
+
+import os
+from collections.abc import Iterator, Mapping
+from math import inf
+from typing import NamedTuple
+
+import msgpack
+from xxhash import xxh3_64_intdigest
+
+from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
+from milterd.core.settings import Settings
+from milterd.core.types import Evidence, Terms
+from milterd.learning.examples import example_of
+from milterd.nightly.folders import Folder, OutOfTimeError, Tree
+from milterd.nightly.marks import delivery_of, head_of, is_flagged
+from milterd.nightly.roles import Role, role_of
+from milterd.store.state import unpack
+
+DAY = 86400
+SETTLED_SECONDS = 1  # a second change within a file system's tick leaves the time stamp as it is
+
+
+class FolderState(NamedTuple):
+    stamp: int = 0  # 0 if the next scan must list it
+    due: float = inf  # when a message in it becomes long kept
+    files: bytes = msgpack.packb({})  # a File by the hash of each name, unpacked only when needed
+
+
+class File(NamedTuple):
+    unique: int  # a hash of the name without its flags
+    place: int
+    evidence: int  # by folder, flags and age
+    due: float | None
+    content: int  # 0 if it was too old to be read
+
+
+class Candidate(NamedTuple):
+    arrived: float
+    placed: float
+    listing: "Listing"
+    name: bytes
+    file: File
+    newly_placed: bool
+
+
+class Listing:
+    """A folder that may have changed. What is not entered in `files` is tried again by the next scan."""
+
+    def __init__(self, folder: Folder, role: Role, stamp: int, old: FolderState) -> None:
+        self.folder, self.role, self.stamp = folder, role, stamp
+        self.files: dict[int, File] = unpack(old.files)  # as plain tuples, until they are looked at
+        self.unread = 0
+
+    def candidates(self, now: float, kept_seconds: float) -> Iterator[Candidate]:
+        listed = self.folder.names()
+        names = dict(zip(map(xxh3_64_intdigest, listed), listed, strict=True))
+        stale = self.files.keys() - names.keys()
+        stale.update(key for key, file in self.files.items() if file[3] is not None and file[3] <= now)
+        known = {file.unique: file for file in (File._make(self.files[key]) for key in stale)}
+        changed = [names[key] for key in (names.keys() - self.files.keys()) | (stale & names.keys())]
+        times = list(self.folder.times(changed))
+        for key in stale:
+            del self.files[key]
+        junk_flags = self.folder.junk_flags() if times else b""
+        for name, arrived, placed in times:
+            file = self._file(name, arrived + kept_seconds, now, junk_flags)
+            before = known.get(file.unique)
+            if before and before.place == file.place and before.evidence >= file.evidence:
+                self.enter(name, file._replace(evidence=before.evidence, content=before.content))
+            else:
+                yield Candidate(min(arrived, now), placed, self, name, file, before is None)
+
+    def _file(self, name: bytes, ripe: float, now: float, junk_flags: bytes) -> File:
+        unique, _, flags = name.partition(b":2,")
+        place, evidence, due = Place.KEPT, Evidence.NONE, None
+        if self.role == Role.TRASH or b"T" in flags:
+            place = Place.UNKNOWN
+        elif self.role == Role.JUNK:
+            place, evidence = Place.JUNK, Evidence.JUNKED
+        elif any(flag in flags for flag in junk_flags):
+            pass
+        elif self.role == Role.SENT:
+            evidence = Evidence.SENT
+        elif b"R" in flags or b"F" in flags:
+            evidence = Evidence.ENGAGED
+        elif b"S" in flags:
+            evidence, due = (Evidence.KEPT, None) if ripe <= now else (Evidence.NONE, ripe)
+        return File(xxh3_64_intdigest(unique), place, evidence, due, 0)
+
+    def enter(self, name: bytes, file: File) -> None:
+        self.files[xxh3_64_intdigest(name)] = file
+
+    def state(self) -> FolderState:
+        due = min((file[3] for file in self.files.values() if file[3] is not None), default=inf)
+        return FolderState(0 if self.unread else self.stamp, due, msgpack.packb(self.files))
+
+
+class Scan:
+    def __init__(self, tree: Tree, old: Mapping[bytes, FolderState], settings: Settings, now: float) -> None:
+        self.tree, self.old, self.settings, self.now = tree, old, settings, now
+        self.folders: dict[bytes, FolderState] = {}
+        self.sightings: list[Sighting] = []
+        self.terms: dict[int, Terms] = {}
+        self._listings: dict[bytes, Listing] = {}
+        self._junk: list[bytes] = []
+
+    def run(self) -> None:
+        """Running out of time is an error only before there is anything to show for it."""
+        candidates = self._candidates()
+        try:
+            self._read(self._newest(candidates))
+        except OutOfTimeError as error:
+            self.tree.report(f"{error}; the next run goes on from there")
+        self.folders |= {key: listing.state() for key, listing in self._listings.items()}
+        self._discount_copies()
+
+    def knows_mail(self) -> bool:
+        """Whether any message has been read, by this scan or an earlier one."""
+        return any(file[-1] for folder in self.folders.values() for file in unpack(folder.files).values())
+
+    def _candidates(self) -> list[Candidate]:
+        """Junk is listed last, so that a message rescued during the scan is not found in both places."""
+        folders = [(role_of(folder.path, self.settings.mailboxes), folder) for folder in self.tree.folders()]
+        candidates: list[Candidate] = []
+        for role, folder in sorted(folders, key=lambda pair: pair[0] == Role.JUNK):
+            key = b"%d/%b" % (role, os.fsencode("/".join(folder.path)))
+            old = self.folders[key] = self.old.get(key, FolderState())
+            if role == Role.JUNK:
+                self._junk.append(key)
+            stamp = xxh3_64_intdigest(msgpack.packb(folder.stamp))
+            if role != Role.DRAFTS and (stamp != old.stamp or old.due <= self.now):
+                settled = abs(self.now - folder.changed) > SETTLED_SECONDS
+                listing = Listing(folder, role, stamp if settled else 0, old)
+                with self.tree.trying(folder.path):
+                    candidates += listing.candidates(self.now, self.settings.mailboxes.kept_days * DAY)
+                    self._listings[key] = listing
+        return candidates
+
+    def _newest(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Of each kind as many as the ledger could hold, newest first. The others are passed over."""
+        groups: dict[Group, list[Candidate]] = {}
+        for each in candidates:
+            groups.setdefault(GROUP_OF[each.file.evidence], []).append(each)
+        limit, newest = self.settings.learning.ledger_messages, []
+        for group in groups.values():
+            group.sort(key=lambda each: (each.arrived, each.name), reverse=True)
+            newest += group[:limit]
+            for each in group[limit:]:
+                each.listing.enter(each.name, each.file)
+        return newest
+
+    def _read(self, candidates: list[Candidate]) -> None:
+        wanted: dict[Listing, dict[bytes, Candidate]] = {}
+        for each in candidates:
+            wanted.setdefault(each.listing, {})[each.name] = each
+            each.listing.unread += 1
+        for listing, by_name in wanted.items():
+            with self.tree.trying(listing.folder.path):
+                for name, raw in listing.folder.read(by_name):
+                    self._take(by_name[name], raw)
+
+    def _take(self, found: Candidate, raw: bytes) -> None:
+        content = 0
+        try:
+            if raw and not raw.isspace():
+                content, terms = example_of(raw, self.settings.method)
+                self.terms[content] = terms
+                self.sightings.append(self._sighting(found, content, head_of(raw)))
+        except Exception as error:  # one message must not cost a mailbox its model, night after night
+            shown = self.tree.shown((*found.listing.folder.path, os.fsdecode(found.name)))
+            self.tree.report(f"{shown}: skipped after an internal error: {error!r}")
+        found.listing.enter(found.name, found.file._replace(content=content))
+        found.listing.unread -= 1
+
+    def _sighting(self, found: Candidate, content: int, head: bytes) -> Sighting:
+        evidence = Evidence(found.file.evidence)
+        if evidence in (Evidence.JUNKED, Evidence.KEPT) and is_flagged(head, self.settings.header_prefix):
+            evidence = Evidence.FILTERED if evidence == Evidence.JUNKED else Evidence.NONE
+        place = Place(found.file.place)
+        return Sighting(
+            content, delivery_of(head), place, evidence, found.arrived, found.placed, found.newly_placed
+        )
+
+    def _discount_copies(self) -> None:
+        """A message that still lies in Junk has not been rescued from it."""
+        if self.sightings:
+            files = (file for key in self._junk for file in unpack(self.folders[key].files).values())
+            in_junk = {content for _, place, _, _, content in files if place == Place.JUNK}
+            self.sightings = [
+                seen._replace(newly_placed=False)
+                if seen.place == Place.KEPT and seen.content in in_junk
+                else seen
+                for seen in self.sightings
+            ]

@@ -1,0 +1,98 @@
+"""Finds mailboxes from a path template, with Dovecot's variables: %d, %n and %u."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from milterd.core.errors import MilterdError
+from milterd.nightly.folders import FILE
+from milterd.sources.files import is_bookkeeping
+
+# A width or a hash, as in %1n or %2Mu, only spreads mailboxes over directories.
+VARIABLE = re.compile(r"%(?:L?([dnu])|[0-9.]+[A-Z]*[dnu]|(%))")
+
+
+class Home(NamedTuple):
+    """Where a mailbox lies."""
+
+    address: str
+    base: str  # chosen by the administrator, so links in it are followed
+    below: tuple[str, ...] = ()  # may be under a user's control
+    neighbourhood: str = ""  # the directory that holds this user's name among others
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.base, *self.below)
+
+
+def open_home(home: Home) -> int:
+    """Below the base, follows a link only if it is root's or has the owner of what it leads to."""
+    descriptor = os.open(home.base, FILE & ~os.O_NOFOLLOW)
+    for name in home.below:
+        try:
+            below = _open_step(name, descriptor, home)
+        finally:
+            os.close(descriptor)
+        descriptor = below
+    return descriptor
+
+
+def _open_step(name: str, directory: int, home: Home) -> int:
+    link = os.lstat(name, dir_fd=directory)
+    if not stat.S_ISLNK(link.st_mode):
+        return os.open(name, FILE, dir_fd=directory)
+    descriptor = os.open(name, FILE & ~os.O_NOFOLLOW, dir_fd=directory)
+    if link.st_uid in (0, os.fstat(descriptor).st_uid):
+        return descriptor
+    os.close(descriptor)
+    raise MilterdError(f"{home.path}: not read, since '{name}' is a link to another account's files")
+
+
+def homes_of(template: str, report: Callable[[str], None]) -> Iterator[Home]:
+    if "%" in VARIABLE.sub("", template) or not {"n", "u"} & {v[1] for v in VARIABLE.finditer(template)}:
+        raise MilterdError(
+            f"the template {template} must have %n or %u, and may have %d: like /var/vmail/%d/%n/Maildir"
+        )
+    steps = os.path.abspath(template).split("/")
+    first = next(index for index, step in enumerate(steps) if "%" in step)
+    base = "/".join(steps[:first]) or "/"
+    os.listdir(base)  # if not even this is there, say so by name
+    return _matches(Home("", base), steps[first:], {}, report)
+
+
+def _matches(
+    home: Home, steps: list[str], values: dict[str, str], report: Callable[[str], None]
+) -> Iterator[Home]:
+    if not steps:
+        user = values.get("u") or values["n"]
+        yield home._replace(address=f"{user}@{values['d']}" if "d" in values and "@" not in user else user)
+        return
+    try:
+        found = list(_names(home.path, steps[0]))
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+            report(f"{error.filename}: {error.strerror}")
+        return
+    for name, more in found:
+        if all(values.get(variable, value) == value for variable, value in more.items()):
+            neighbourhood = home.neighbourhood or (home.path if more.keys() & {"n", "u"} else "")
+            deeper = Home("", home.base, (*home.below, name), neighbourhood)
+            yield from _matches(deeper, steps[1:], values | more, report)
+
+
+def _names(directory: str, step: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """The entries that match one step of the template, with the variables that each gives."""
+    if "%" not in step:
+        os.stat(os.path.join(directory, step))
+        yield step, {}
+        return
+    literals, variables = VARIABLE.split(step)[::3], VARIABLE.findall(step)
+    parts = ("(%)" if percent else "(.+)" for _, percent in variables)
+    pattern = re.compile("".join(re.escape(a) + b for a, b in zip(literals, (*parts, ""), strict=True)))
+    for name in sorted(os.listdir(directory)):
+        stray = is_bookkeeping(name) and not os.path.isdir(os.path.join(directory, name))
+        if (match := pattern.fullmatch(name)) and name[0] != "." and name != "lost+found" and not stray:
+            yield name, {v: value for (v, _), value in zip(variables, match.groups(), strict=True) if v}
