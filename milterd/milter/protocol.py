@@ -14,7 +14,8 @@ from milterd.milter.wire import BODY, HEADER, MACROS, ProtocolError
 
 MAX_PACKET = 1 << 20  # Postfix sends a header of up to 100 KB as one packet
 MAX_RECIPIENTS = 1000  # that are kept; Postfix's default limit
-MAX_NAME = 320  # bytes kept of an address or a queue id
+MAX_ADDRESS = 320
+MAX_MACRO_BYTES = 2048  # that are read of one packet
 RECIPIENT_BYTES = 400  # at most, to keep one
 
 _negotiate = lru_cache(8)(wire.negotiate)  # an MTA makes the same offer on every connection
@@ -38,7 +39,8 @@ class Session:
         self._agreement: wire.Agreement | None = None
         self._replies: list[bytes] = []
         self._unparsed, self._needed = bytearray(), 0
-        self._next_is_authenticated = self.ended = False
+        self._mail_macros: dict[bytes, bytes] = {}  # they come before the MAIL that resets all else
+        self.ended = False
         self._reset()
 
     def _reset(self) -> None:
@@ -155,24 +157,26 @@ class Session:
     def _take_macros(self, payload: bytes) -> None:
         stage = payload[:1]
         if stage == b"M" or stage == b"E":
-            words = payload[1:].split(b"\0", 128)
+            words = payload[1:MAX_MACRO_BYTES].split(b"\0")
             macros = dict(zip(words[::2], words[1::2], strict=False))
             if stage == b"M":
-                self._next_is_authenticated = bool(macros.get(wire.LOGIN_MACRO))
+                self._mail_macros = macros
             else:
-                self._queue_id = macros.get(wire.QUEUE_ID_MACRO, b"")[:MAX_NAME]
+                self._queue_id = macros.get(wire.QUEUE_ID_MACRO, self._queue_id)
 
     def _begin_message(self) -> None:
         if self.in_message:  # Sendmail need not abort one message before the next
             self._reset()
         self.in_message = True
-        self._authenticated, self._next_is_authenticated = self._next_is_authenticated, False
+        macros, self._mail_macros = self._mail_macros, {}
+        self._authenticated = bool(macros.get(wire.LOGIN_MACRO))
+        self._queue_id = macros.get(wire.QUEUE_ID_MACRO, b"")  # Sendmail's default place for it
 
     def _take_recipient(self, payload: bytes) -> None:
         self.in_message = True
         self._recipient_count += 1
         if self._recipient_count <= MAX_RECIPIENTS and not self.is_full:
-            address = payload[:MAX_NAME].partition(b"\0")[0].removeprefix(b"<").removesuffix(b">")
+            address = payload[:MAX_ADDRESS].partition(b"\0")[0].removeprefix(b"<").removesuffix(b">")
             self._recipients.append(address.decode(errors="replace"))
 
     def _take_body(self, chunk: bytes) -> None:

@@ -73,7 +73,7 @@ class MilterProtocol(asyncio.Protocol):
             self._transport.close()
         else:
             self._account()
-            if session.in_message and self._over_tcp and not replies:
+            if self._over_tcp and not replies:
                 self._acknowledge()
 
     def _acknowledge(self) -> None:

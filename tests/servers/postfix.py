@@ -1,6 +1,7 @@
 """The system's Postfix as a private instance, with its own config and queue, on loopback."""
 
 import json
+import os
 import shutil
 import smtplib
 import subprocess
@@ -126,6 +127,8 @@ class Postfix(Mta):
         settings = MAIN_CF.format(directory=self.directory, sink_port=self.sink.port)
         (self.config / "main.cf").write_text(f"{settings}{main_cf}\n")
         (self.config / "master.cf").write_text(f"{MASTER_CF.format(port=self.port)}{master_cf}\n")
+        for file in self.config.iterdir():
+            os.utime(file, (0, 0))  # Postfix waits for a config file that has only just changed
         self._make_queue()
         daemons = self.command("postconf", "-h", "daemon_directory").strip()
         self._start([f"{daemons}/master", "-c", self.config, "-d"])
@@ -151,3 +154,8 @@ class Postfix(Mta):
 
     def flush(self):
         self.command("postqueue", "-f")
+
+    def submit(self, message, *recipients):
+        """Through sendmail(1), as a local program would."""
+        command = [self._postfix.removesuffix("postfix") + "sendmail", "-C", self.config, *recipients]
+        subprocess.run(command, input=message, check=True)
