@@ -22,6 +22,11 @@ def postfix_is_chrooted(directory: Path, program: str) -> bool:
     return any(fields[4] == "y" and fields[7] == program for fields in services)
 
 
+def postfix_overrides(directory: Path) -> dict[str, str]:
+    """The -o options in master.cf, by SERVICE/TYPE/NAME."""
+    return _assignments(_ask("postconf", "-c", str(directory), "-xP") or "")
+
+
 def dovecot_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | None:
     """None if there is no Dovecot."""
     if not (directory / "dovecot.conf").exists():
@@ -30,11 +35,9 @@ def dovecot_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | 
     return None if output is None else _assignments(output, names)
 
 
-def _assignments(output: str, names: Sequence[str]) -> dict[str, str]:
-    found = {
-        name.rstrip(): value.strip() for name, _, value in (x.partition("=") for x in output.split("\n"))
-    }
-    return {name: found.get(name, "") for name in names}
+def _assignments(output: str, defaults: Sequence[str] = ()) -> dict[str, str]:
+    lines = (line.partition("=") for line in output.split("\n"))
+    return dict.fromkeys(defaults, "") | {name.rstrip(): value.strip() for name, _, value in lines}
 
 
 def _ask(program: str, *arguments: str) -> str | None:
