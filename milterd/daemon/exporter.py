@@ -89,7 +89,10 @@ def _counted(cells: Sequence[float]) -> Iterator[Metric]:
         bounds = [*map(str, histogram.bounds), "+Inf"]
         for listener, first in histogram.first_cells.items():
             *buckets, total = cells[first : first + len(bounds) + 1]
-            spread.add_metric([listener], list(zip(bounds, accumulate(buckets), strict=True)), total)
+            spread.add_metric([listener], list(zip(bounds, accumulate(buckets), strict=True)), None)
+            # The library would leave these two out wherever a bound is negative.
+            spread.add_sample(f"{histogram.name}_count", {"listener": listener}, sum(buckets))
+            spread.add_sample(f"{histogram.name}_sum", {"listener": listener}, total)
         yield spread
 
 

@@ -41,7 +41,8 @@ def is_closed(peer):
 
 def behind_an_attachment(size):
     line = base64.b64encode(random.Random(0).randbytes(57)) + b"\r\n"
-    body = b"--b\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n%b--b\r\n\r\n%b--b--\r\n"
+    attachment = b"Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n"
+    body = b"--b\r\n" + attachment + b"%b--b\r\n\r\n%b--b--\r\n"
     headers = [(b"Content-Type", b" multipart/mixed; boundary=b")]
     return Content(headers, body % (line * (size // len(line)), TEXT))
 
