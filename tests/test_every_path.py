@@ -14,7 +14,8 @@ from tests.spamd.clients import ask, request, spamc
 from tests.two_users import ALICE, BOB, CAROL, NEWSLETTER, SPAM, copy_of_store, values
 
 MIME = (
-    b"From: =?utf-8?q?H=C3=A4fen?= <a@sailing.example>\r\nTo: list@example.com\r\nSubject: regatta\r\n\tprize\r\n"
+    b"From: =?utf-8?q?H=C3=A4fen?= <a@sailing.example>\r\nTo: list@example.com\r\n"
+    b"Subject: regatta\r\n\tprize\r\n"
     b"Date: Mon, 5 Jan 2026 10:00:00 +0000\r\nMessage-ID: <1@sailing.example>\r\nMIME-Version: 1.0\r\n"
     b'Content-Type: multipart/mixed;\r\n boundary="b"\r\n\r\n--b\r\nContent-Type: text/html\r\n'
     b"Content-Transfer-Encoding: quoted-printable\r\n\r\n<p>cheap moo=\r\nring</p>\r\n.budget\r\n--b\r\n"
@@ -23,18 +24,14 @@ MIME = (
 
 
 @pytest.fixture
-def hop():
-    with NextHop() as server:
-        yield server
+def site(start_daemon, open_path):
+    listeners, store = ["milter", "lmtp", "spamd"], copy_of_store(open_path)
+    with NextHop() as hop:
+        yield start_daemon("--next-hop", hop.address, listeners=listeners, store=store), hop
 
 
-@pytest.fixture
-def daemon(start_daemon, open_path, hop):
-    listeners = ["milter", "lmtp", "spamd"]
-    return start_daemon("--next-hop", hop.address, listeners=listeners, store=copy_of_store(open_path))
-
-
-def test_a_message_and_user_get_one_score_on_every_path(daemon, hop, start_postfix):
+def test_a_message_and_user_get_one_score_on_every_path(site, start_postfix):
+    daemon, hop = site
     postfix = start_postfix(snippet("postfix/milter.main.cf", {"127.0.0.1:8895": daemon.address["milter"]}))
     seen = set()
     for message in (NEWSLETTER, MIME):
@@ -57,7 +54,8 @@ def test_a_message_and_user_get_one_score_on_every_path(daemon, hop, start_postf
     assert len(seen) > 3
 
 
-def test_mail_flows_past_2000_idle_connections_on_lmtp_and_on_spamd(daemon):
+def test_mail_flows_past_2000_idle_connections_on_lmtp_and_on_spamd(site):
+    daemon, _ = site
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     (worker,) = daemon.children()
     with ExitStack() as stack:

@@ -44,8 +44,9 @@ def protocol_factory(screener: Screener, next_hop: Endpoint) -> Callable[[], asy
 
 
 class Filter(LMTP):
-    command_size_limit = 8192  # an ORCPT can be three times as long as the address that it encodes
+    command_size_limit = 16384  # an ORCPT can be three times as long as the address that it encodes
     line_length_limit = 64 * 1024  # only sizes the read buffer, since content is not read by line
+    content: Content | None  # while it arrives
     has_room: bool  # for all that has come since the last message
 
     def __init__(self, relay: Relay, hostname: str) -> None:
@@ -66,13 +67,15 @@ class Filter(LMTP):
 
     def data_received(self, data: bytes) -> None:
         self.connection.heard()
-        self.has_room = self.has_room and self.connection.hold(len(data))
+        if self.has_room and not self.connection.hold(len(data)):
+            self.has_room = False
+            self._drop_content()
         super().data_received(data)
 
     def connection_lost(self, error: Exception | None) -> None:
         self.connection.lost()
         super().connection_lost(error)
-        self._handler_coroutine = None  # its traceback holds a half-read message
+        self.content = self._handler_coroutine = None  # each can hold a message until the next collection
 
     def _timeout_cb(self) -> None:
         self.screener.error("timeout", "closed a lmtp connection that had stalled")
@@ -82,6 +85,7 @@ class Filter(LMTP):
         self.xforward: dict[str, str] = {}
         self.sender: Path | None = None
         self.recipients: list[Path] = []
+        self.content = None
         self.has_room = True
 
     async def push(self, status: AnyStr) -> None:
@@ -164,16 +168,23 @@ class Filter(LMTP):
     async def _read_content(self) -> bytes | None:
         """None if there was no room for it."""
         content, rest = Content(), None
+        self.content = content
+        if not self.has_room:
+            self._drop_content()
         while rest is None:
             chunk = await self._reader.read(WHOLE_BUFFER)
             if not chunk:
                 raise ConnectionResetError
-            if not (self.has_room or content.dropped):
-                content.drop()
-                self.connection.release(self.connection.held)
             rest = content.feed(chunk)
+        self.content = None
         self._reader.feed_data(rest)  # commands that were pipelined behind the dot
         return None if content.dropped else content.take()
+
+    def _drop_content(self) -> None:
+        """At once, so that of several large messages that compete for room, some get through."""
+        if self.content:
+            self.content.drop()
+            self.connection.release(self.connection.held)
 
     def _end_transaction(self) -> None:
         self._set_rset_state()

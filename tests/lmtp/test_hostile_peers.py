@@ -2,7 +2,7 @@
 
 import random
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -75,6 +75,16 @@ def test_a_message_over_the_limit_is_deferred_and_the_session_stays_in_step(clie
     assert client.finish(b"\r\n", 2) == ["451", "451"]
     assert client.send(HAM, ALICE) == ["250"]
     assert len(hop.copies) == 1
+
+
+def test_of_more_large_messages_than_there_is_room_for_some_get_through(daemon):
+    with ExitStack() as stack:
+        clients = [stack.enter_context(Client(daemon.address["lmtp"])) for _ in range(8)]
+        for client in clients:
+            client.begin(ALICE)
+        for client in clients * 40:
+            client.socket.sendall(b"a" * MIB)
+        assert {client.finish(b"\r\n")[0] for client in clients} == {"250", "451"}
 
 
 def test_abandoned_large_messages_leave_no_memory_behind(daemon):

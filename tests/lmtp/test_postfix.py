@@ -84,13 +84,37 @@ def test_a_message_just_under_the_size_limit_is_delivered_with_its_headers(start
     assert is_flagged(postfix.delivered()[0].content)
 
 
+def test_whatever_postfix_has_accepted_gets_through(start_site):
+    daemon, postfix = start_site()
+    odd = [
+        b'"a> b"@x.org',
+        b'"a\\"b"@x.org',
+        b"a@[192.0.2.1]",
+        b"a",
+        b"\xc3\xa4@x.org",
+        b'"a\tb"@x.org',
+        b'""@x.org',
+    ]
+    odd += [b'"a\rb"@x.org', b"a..b.@x.org", b"a@b@x.org", b"a+" + b"=" * 1900 + b"@x.org"]
+    with postfix.smtp() as client:
+        client.ehlo()
+        for address in odd:
+            for command in (b"MAIL FROM:<%b>" % address, b"RCPT TO:<%b>" % address):
+                client.send(command + b"\r\n")
+                assert client.getreply()[0] == 250, command
+            client.data(HAM)
+    postfix.send(b"Received: by a relay\r\n" * 48 + HAM, BOB)  # one hop short of Postfix's limit
+    wait_until(lambda: not postfix.queue(), "an empty queue", explain=postfix.log)
+    assert daemon.metric("milterd_messages_total") == len(odd) + 1
+    assert daemon.metric("milterd_deferred_total") == daemon.metric("milterd_errors_total") == 0
+
+
 def test_mail_sent_with_a_login_passes_unscored(start_site):
     sasl = "service auth {\n inet_listener {\n  port = %s\n }\n}"
     address = free_address()
     with Dovecot(sasl % address.partition(":")[2]):
-        _, postfix = start_site(
-            main_cf=f"smtpd_sasl_auth_enable = yes\nsmtpd_sasl_type = dovecot\nsmtpd_sasl_path = inet:{address}"
-        )
+        logins = "smtpd_sasl_auth_enable = yes\nsmtpd_sasl_type = dovecot\nsmtpd_sasl_path = inet:"
+        _, postfix = start_site(main_cf=logins + address)
         with postfix.smtp() as client:
             client.login(ALICE, "password")
             client.sendmail(ALICE, ["friend@example.org"], SPAM)
@@ -153,9 +177,8 @@ def test_no_message_is_lost_or_bounced_while_workers_die_and_the_next_hop_comes_
     assert all(times - 1 <= deferrals[queue_id] for queue_id, times in queued.items())
     assert len(queued) == count
     assert deferrals
-    print(
-        f"{kills} kills, {outages} outages, {deferrals.total()} deferrals, {len(deliveries) - count} duplicates"
-    )
+    duplicates = len(deliveries) - count
+    print(f"{kills} kills, {outages} outages, {deferrals.total()} deferrals, {duplicates} duplicates")
 
 
 def _first_hops(deliveries):
