@@ -11,7 +11,7 @@ import numpy as np
 from milterd.core.errors import MilterdError
 from milterd.core.models import METHODS, dtwc, ilm, method_named, pssf
 from milterd.core.models.dtwc_pools import Line, Selection
-from milterd.core.models.margins import smaller_class
+from milterd.core.models.margins import SITE_MINIMUM, smaller_class
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.settings import Learning
 from milterd.core.types import Evidence, Floats, Lesson, Model, Terms
@@ -29,7 +29,7 @@ class Options(NamedTuple):
     selection: Selection = Selection()
     overlay_bytes: int = Learning().overlay_bytes
     as_served: bool = False  # the papers' methods with the daemon's minimums and size limit too
-    starter: Model | None = None
+    starter: Model | None = None  # for the default method, while the site has few labels
 
 
 class Scores(NamedTuple):
@@ -66,10 +66,12 @@ def train(name: str, corpus: Corpus, options: Options) -> Filter:
         return Baseline.trained(name, corpus)
     lessons, bigrams = _lessons(name, corpus), name == "ilm" and corpus.has_word_order
     if _is_served(name, options):
-        starter = options.starter if name == "default" else None
+        is_new = name == "default" and smaller_class(corpus.is_spam) < SITE_MINIMUM
+        starter = options.starter if is_new else None
         site = method_named(name).fit_site(lessons, starter) or starter
     elif name in POOLED:
-        site = dtwc.learn(lessons, options.selection, name)
+        # PSSF's size is that of a mailbox's filter. The site's, which labels the mailbox, stays whole.
+        site = dtwc.learn(lessons, options.selection if name == "dtwc" else Selection(), name)
     else:
         site = ilm.learn(lessons, None, FEWEST, bigrams)
     if site is None:

@@ -13,7 +13,7 @@ from milterd.evaluation import published, shift, significance
 from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.filters import POOLED, SELF_TRAINED, Filter, Options, train
 from milterd.evaluation.metrics import Figures, figures
-from milterd.evaluation.runs import Result, held_out, mean_figures, measure
+from milterd.evaluation.runs import Result, held_out, mean_figures, measure, pruned
 from milterd.evaluation.tables import Cell, Table
 
 GLOBAL = ("dtwc", "nb", "me", "bw", "svm")
@@ -172,7 +172,7 @@ def filter_size(benchmark: Benchmark) -> Table:
     rows: list[list[Cell]] = []
     for label, selection, paper in (*rules, *((f"t = {t:g}", Selection(ratio=t), None) for t in RATIOS)):
         runs = [
-            held_out(name, benchmark.training, benchmark.tests, Options(selection)) for name in POOLED[1:]
+            pruned(name, benchmark.sites[name], benchmark.tests, Options(selection)) for name in POOLED[1:]
         ]
         terms = np.mean([len(r.after.model.arrays["terms"]) for r in runs[0] if r.after.model])
         cells = [figure for results in runs for figure in mean_figures(results)[:2]]

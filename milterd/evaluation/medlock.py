@@ -15,7 +15,7 @@ NAMES = ("nb", "svm", "blr", *LANGUAGE_MODELS, "default")
 
 
 def results(training: Corpus, adaptation: Corpus, test: Corpus) -> Iterator[tuple[str, Result]]:
-    """By the slides' name for the training data. No method adapts to the test mail unless its name says so."""
+    """With the slides' name for the data. No method adapts to the test mail unless its name says so."""
     for name in NAMES:
         site = train(name, training, Options())
         static = site.scores(test.items)

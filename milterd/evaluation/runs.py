@@ -83,11 +83,15 @@ def _latest(corpus: Corpus, learning: Learning) -> Corpus:
 
 def by_size(name: str, training: Corpus, tests: Sequence[Corpus]) -> Iterator[list[Result]]:
     """The results at each of SIZES. Nothing for a method that has no pools to prune."""
-    if name in POOLED:
-        for size in SIZES:
-            yield held_out(name, training, tests, Options(Selection(max_terms=size // pssf.BYTES_A_TERM)))
-    elif name == "default":
+    limits = [Options(Selection(max_terms=size // pssf.BYTES_A_TERM), size) for size in SIZES]
+    if name == "dtwc":
+        yield from (held_out(name, training, tests, options) for options in limits)
+    elif name in (*POOLED, "default"):
         site = train(name, training, Options())
-        assert isinstance(site, CoreFilter)
-        for size in SIZES:
-            yield [measure(name, replace(site, options=Options(overlay_bytes=size)), test) for test in tests]
+        yield from (pruned(name, site, tests, options) for options in limits)
+
+
+def pruned(name: str, site: Filter, tests: Sequence[Corpus], options: Options) -> list[Result]:
+    """With other limits on the mailboxes' models, and without training the site's again."""
+    assert isinstance(site, CoreFilter)
+    return [measure(name, replace(site, options=options), test) for test in tests]

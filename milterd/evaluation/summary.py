@@ -76,8 +76,8 @@ def beside_other_filter(result: Result, verdicts: Verdicts) -> Iterator[Table]:
     names = {"other": "the other filter", "milterd": f"milterd ({result.method})"}
     rows = [[name, *(errors[f"{who}_{kind}"] for kind in kinds)] for who, name in names.items()]
     note = (
-        f"Counts, among the {errors['compared']} scored messages that it judged. Its errors that nobody moved "
-        "count as right for it, and as wrong for milterd."
+        f"Counts, among the {errors['compared']} scored messages that it judged. Its errors that nobody "
+        "moved count as right for it, and as wrong for milterd."
     )
     yield Table(
         "Beside the filter that tagged this mail",
