@@ -42,12 +42,13 @@ def _settings(document: dict[str, Any], directory: str, defaults: Settings) -> S
         raise BadSettingError(("method",), f"unknown method; the nearest valid name is {name}")
     settings = settings._replace(store=os.path.join(directory, os.path.expanduser(settings.store)))
     if settings.addresses.alias_file:
-        settings = settings._replace(aliases=_aliases(settings.addresses.alias_file, directory))
+        path = os.path.join(directory, os.path.expanduser(settings.addresses.alias_file))
+        addresses = settings.addresses._replace(alias_file=path)
+        settings = settings._replace(addresses=addresses, aliases=_aliases(path))
     return settings._replace(policy_for=checked_policies(policies, settings))
 
 
-def _aliases(name: str, directory: str) -> dict[str, str]:
-    path = os.path.join(directory, os.path.expanduser(name))
+def _aliases(path: str) -> dict[str, str]:
     try:
         return parse_aliases(_read_text(path), path)
     except MilterdError as error:

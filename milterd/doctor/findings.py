@@ -1,0 +1,26 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from milterd.core.settings import Settings
+from milterd.endpoint import Endpoint
+
+
+class Installation(NamedTuple):
+    settings: Settings
+    config: str | None
+    endpoints: Mapping[str, Endpoint]  # by their names in the [listen] table
+    postfix_directory: Path
+    # Counts the mailboxes that a template gives the nightly job, and reports each problem.
+    count_mailboxes: Callable[[str, Callable[[str], None]], int]
+
+
+class Finding(NamedTuple):
+    grade: Literal["ok", "warn", "FAIL"]
+    text: str
+    fix: str = ""
+
+
+Check: TypeAlias = Callable[[Installation], Iterable[Finding]]

@@ -1,0 +1,1 @@
+"""`milterd report`: a page on the site, or on one user."""
