@@ -76,7 +76,9 @@ def fold(text: str) -> Folded:
 
 def visible(text: str) -> str:
     """The characters that `fold` keeps, one for each of its bytes."""
-    return "".join(c for c, entry in zip(text, _look_up(text)[1].tolist(), strict=True) if not entry & DROPPED)
+    return "".join(
+        c for c, entry in zip(text, _look_up(text)[1].tolist(), strict=True) if not entry & DROPPED
+    )
 
 
 def _look_up(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:

@@ -15,15 +15,11 @@ TAIL = 128 << 10
 # What the sender writes. Trace headers and other filters' verdicts are left out: they differ between
 # the milter's view of a message and the mailbox's.
 SENDER_HEADERS = (
-    "subject from to cc reply-to sender date message-id in-reply-to references organization "
-    "x-mailer user-agent x-mimeole x-priority x-msmail-priority importance mime-version thread-index "
-    "list-id list-post list-unsubscribe precedence errors-to auto-submitted dkim-signature "
-    "content-language content-type content-transfer-encoding content-disposition"
+    "subject from to cc reply-to date message-id in-reply-to list-id list-unsubscribe x-mailer user-agent "
+    "x-mimeole x-priority content-type content-transfer-encoding content-disposition"
 )
 
-_WANTED = re.compile(
-    rb"\n(%s)[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)" % SENDER_HEADERS.replace(" ", "|").encode()
-)
+_WANTED = re.compile(rb"\n(%s)[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)" % SENDER_HEADERS.replace(" ", "|").encode())
 # As in Postfix, the first line that is not a header ends them.
 _END_OF_HEADERS = re.compile(rb"\n(?![ \t]|(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}+(?:>?From (?![ \t]*:).*+\n)?")

@@ -59,6 +59,8 @@ def _is_passed_over(part: Part, with_html: set[int]) -> bool:
 
 def _traits_of(part: Part) -> list[str]:
     traits = [f"part {part.media_type.decode()}"]
+    if charset := part.parameters.get(b"charset"):
+        traits.append(f"charset {charset[:20].decode('latin-1').lower()}")
     name = part.parameters.get(b"name")
     if not name and b"content-disposition" in part.headers:
         name = parameters_of(part.headers[b"content-disposition"]).get(b"filename")

@@ -3,7 +3,6 @@
 The kinds' numbers are stored, so a release may add or retire one but never changes its meaning.
 """
 
-import re
 from enum import IntEnum
 from itertools import accumulate
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milterd.core.text.folding import fold
+from milterd.core.text.labels import header_forms, link_names
 from milterd.core.text.words import (
     PAD,
     find_words,
@@ -36,28 +36,34 @@ class Kind(IntEnum):
     MAILER = 4
     LINK = 5
     TRAIT = 6
+    FORM = 7
+    SYMBOL = 8
 
 
 _WORDS_OF_HEADERS = {
-    Kind.SENDER: ("from", "reply-to", "sender", "list-id", "organization"),
+    Kind.SENDER: ("from", "reply-to"),
     Kind.RECIPIENT: ("to", "cc"),
-    Kind.MAILER: ("x-mailer", "user-agent", "x-mimeole", "content-transfer-encoding", "x-priority"),
+    Kind.MAILER: ("x-mailer", "user-agent", "x-mimeole"),
 }
 _WORD_KINDS = np.array([0, Kind.TEXT, Kind.SUBJECT, *_WORDS_OF_HEADERS], np.uint32) << KIND_SHIFT
 _TO_HASH = np.array(32 - KIND_SHIFT, np.uint32)
-_ADDRESS = re.compile(r"@([\w.-]+)")
-_LINK, _TRAIT = Kind.LINK << KIND_SHIFT, Kind.TRAIT << KIND_SHIFT
+_SYMBOLS = {
+    symbol: crc32(symbol.encode()) >> 4 | Kind.SYMBOL << KIND_SHIFT
+    for symbol in "!#$%&*+=?@^_|~;\u20ac\u00a3"
+}
 
 
 def terms_of(message: Message) -> Terms:
-    fields = list(map(fold, _texts(message)))
+    texts = _texts(message)
+    fields = list(map(fold, texts))
     letters = b"\0".join([PAD, *(field.letters for field in fields), PAD])
     starts, ends = find_words(letters)
     offsets = list(accumulate((len(field.letters) + 1 for field in fields[:-1]), initial=len(PAD)))
     words = hash_words(letters, starts, ends)
     words >>= _TO_HASH
     words |= _WORD_KINDS.take(np.array(offsets).searchsorted(starts, "right"))
-    groups = [words, np.array(list(_labels(message, [t for f in fields for t in f.tricks])), np.uint32)]
+    labels = _labels(message, texts[0], [trick for field in fields for trick in field.tricks])
+    groups = [words, np.array(list(labels), np.uint32)]
     for kind, field in zip(_WORD_KINDS[1:], fields, strict=True):
         if field.unspaced is not None:
             groups.append(hash_unspaced(field.unspaced)[1] >> _TO_HASH | kind)
@@ -67,7 +73,7 @@ def terms_of(message: Message) -> Terms:
 def named_terms(message: Message) -> dict[int, str]:
     """What each term of the message stands for. The store cannot say, since it holds no text."""
     texts = _texts(message)
-    names = _labels(message, [trick for text in texts for trick in fold(text).tricks])
+    names = _labels(message, texts[0], [trick for text in texts for trick in fold(text).tricks])
     for kind, text in zip(_WORD_KINDS[1:].tolist(), texts, strict=True):
         prefix = f"{Kind(kind >> KIND_SHIFT).name.lower()}:" if kind else ""
         for term, word in zip((word_hashes(text) >> _TO_HASH).tolist(), split_words(text), strict=True):
@@ -97,9 +103,14 @@ def _texts(message: Message) -> list[str]:
     return [f"{message.subject} {message.body}", message.subject, *joined]
 
 
-def _labels(message: Message, tricks: list[str]) -> dict[int, str]:
+def _labels(message: Message, text: str, tricks: list[str]) -> dict[int, str]:
     """The terms that are whole names, not words."""
-    links = [f"link:{host}" for host in message.links]
-    traits = [*message.traits, *tricks, *(f"header {name}" for name in message.headers)]
-    labels = {crc32(link.encode(errors="replace")) >> 4 | _LINK: link for link in links}
-    return labels | {crc32(trait.encode(errors="replace")) >> 4 | _TRAIT: trait for trait in traits}
+    labels = {term: symbol for symbol, term in _SYMBOLS.items() if symbol in text}
+    for kind, names in (
+        (Kind.LINK << KIND_SHIFT, link_names(message.links)),
+        (Kind.TRAIT << KIND_SHIFT, [*message.traits, *tricks]),
+        (Kind.FORM << KIND_SHIFT, header_forms(message.headers)),
+    ):
+        for name in names:
+            labels[crc32(name.encode(errors="replace")) >> 4 | kind] = name
+    return labels

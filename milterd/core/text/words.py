@@ -70,7 +70,11 @@ def _in_order(text: str) -> tuple[Places, Places, Terms]:
         return starts, ends, hashes
     places, pairs = hash_unspaced(folded.unspaced)
     order = np.argsort(np.append(starts, places))
-    return np.append(starts, places)[order], np.append(ends, places + 2)[order], np.append(hashes, pairs)[order]
+    return (
+        np.append(starts, places)[order],
+        np.append(ends, places + 2)[order],
+        np.append(hashes, pairs)[order],
+    )
 
 
 def word_hashes(text: str) -> Terms:

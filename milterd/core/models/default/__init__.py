@@ -1,0 +1,12 @@
+"""The default method: relative-risk weights, two opinion pools and a line between them.
+
+It keeps the shape of Junejo and Karim's PSSF, and departs from it where docs/method.md says.
+"""
+
+from milterd.core.models.default.personal import fit_personal
+from milterd.core.models.default.scoring import explain, opinion
+from milterd.core.models.default.site import fit_site
+from milterd.core.text.terms import SCHEME
+from milterd.core.text.terms import terms_of as terms
+
+__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "terms"]

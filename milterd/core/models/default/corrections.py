@@ -1,0 +1,36 @@
+"""Makes a person's correction hold at once, for the message and its near-copies.
+
+One lesson among thousands may not move a verdict. So a corrected message leaves a sketch in the
+overlay: a sample of its less common terms. Mail of similar size that holds most of them is a near-copy.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milterd.core.types import Floats, Terms
+
+SAMPLE = 24
+WIDTH = SAMPLE + 2  # then the message's size, and 1 for spam
+MATCHES = 14
+MAX_SIZE_RATIO = 1.7
+
+
+def sketch_of(terms: Terms, commonness: Floats, is_spam: bool) -> Terms:
+    """Hash order is a random order, so the sample does not favour the one-off words that copies vary."""
+    rarer = terms[commonness <= np.quantile(commonness, 0.6)]
+    sample = np.resize(rarer[np.argsort(rarer << 4)], SAMPLE)
+    return np.append(sample, (len(terms), is_spam)).astype(np.uint32)
+
+
+def corrected_label(sketches: NDArray[np.uint32], terms: Terms) -> bool | None:
+    """Whether the nearest corrected message was spam; of equals the first. None if none is near."""
+    if not len(terms):
+        return None
+    rows = sketches.reshape(-1, WIDTH)
+    samples = rows[:, :SAMPLE]
+    matches = (terms.take(terms.searchsorted(samples), mode="clip") == samples).sum(axis=1)
+    if matches.max() < MATCHES:
+        return None
+    ratios = np.abs(np.log(rows[:, SAMPLE] / len(terms)))
+    nearness = np.where((ratios < np.log(MAX_SIZE_RATIO)) & (matches >= MATCHES), matches - ratios, 0)
+    return bool(rows[nearness.argmax(), -1]) if nearness.any() else None

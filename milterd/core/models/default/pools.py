@@ -1,0 +1,37 @@
+"""The two opinion pools. A term speaks for spam or for ham by how far its relative risk exceeds 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from milterd.core.models.default.incidence import Incidence
+from milterd.core.types import Floats
+
+
+class Rates(NamedTuple):
+    """How often each term occurs in one class."""
+
+    by_term: Floats
+    by_message: Floats  # each message's own part in the rates of its terms
+
+
+def excess(risks: Floats) -> tuple[Floats, Floats]:
+    """What each term adds to the spam pool and to the ham pool."""
+    one = np.float32(1)
+    return np.maximum(risks, one) - one, np.maximum(one / risks, one) - one
+
+
+def left_out_risks(mail: Incidence, spam: Rates, ham: Rates, floor: float) -> Floats:
+    """For each entry, the term's risk as if its message had never been learned."""
+    above, below = (
+        np.maximum(mail.spread_terms(rates.by_term + floor) - mail.spread_messages(rates.by_message), floor)
+        for rates in (spam, ham)
+    )
+    risks: Floats = above / below
+    return risks
+
+
+def pools_of(mail: Incidence, risks: Floats) -> tuple[Floats, Floats]:
+    """Each message's pools, from the risks of its entries."""
+    for_spam, for_ham = excess(risks)
+    return mail.sum_entries(for_spam), mail.sum_entries(for_ham)

@@ -1,0 +1,39 @@
+"""Terms that describe a message instead of quoting it: where it links to, and how it was made.
+
+A header yields one or two, since many terms for one fact would outvote the text.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+_RUN = re.compile(r"[A-Za-z0-9]+")
+_ZONE = re.compile(r":\d\d\s+([+-]\d{4}|[A-Z]{1,4})")
+_TELLING_BY_PRESENCE = ("in-reply-to", "list-unsubscribe", "reply-to", "cc")
+_TELLING_BY_VALUE = ("list-id", "x-priority", "content-transfer-encoding")
+
+
+def link_names(hosts: Sequence[str]) -> list[str]:
+    """Each host, and its domain, since spammers vary what stands before it."""
+    return [f"link:{name}" for host in hosts for name in (host.removeprefix("www."), _domain_of(host))]
+
+
+def header_forms(headers: Mapping[str, str]) -> list[str]:
+    forms = [f"has {name}" for name in _TELLING_BY_PRESENCE if name in headers]
+    forms += [
+        f"{name}:{headers[name][-40:].strip().lower()}" for name in _TELLING_BY_VALUE if name in headers
+    ]
+    if zone := _ZONE.search(headers.get("date", "")):
+        forms.append(f"zone:{zone[1]}")
+    if "message-id" in headers:
+        local, _, host = headers["message-id"].strip("<> \t\n").rpartition("@")
+        forms += (f"id-shape:{_RUN.sub('x', local[:80])}", f"id-domain:{_domain_of(host.lower())}")
+    return forms
+
+
+def _domain_of(host: str) -> str:
+    """The last two labels, or three where the second is like the `co` of `co.uk`."""
+    labels = host.rsplit(".", 3)
+    if labels[-1].isdigit():
+        return "an IP address"
+    is_national = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
+    return ".".join(labels[-3 if is_national else -2 :])
