@@ -13,7 +13,7 @@ import re
 import socket
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from milterd.endpoint import parse_endpoint
 
@@ -126,15 +126,9 @@ class MilterClient:
             self._replies.close()
             self.socket.close()
 
-    def send(
-        self,
-        message: bytes | Content,
-        recipients: Sequence[str] = ("user@example.com",),
-        sender: str = "sender@example.org",
-        login: str | None = None,
-        queue_id: str = "4F2A81C0D3",
-    ) -> Answer:
-        self.begin(message, recipients, sender, login, queue_id)
+    def send(self, message: bytes | Content, *envelope: Any, **details: Any) -> Answer:
+        """Takes the arguments of `begin`."""
+        self.begin(message, *envelope, **details)
         return self.finish()
 
     def begin(

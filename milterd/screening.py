@@ -9,6 +9,7 @@ when a message is in flight, so that SIGTERM waits for it: see connections.py.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -57,20 +58,13 @@ class Screener:
 
     def read(self, raw: bytes) -> Reading | None:
         """For mail of up to INLINE_BYTES. None if it cannot be read."""
-        try:
-            return _read(raw, self.settings)
-        except Exception as error:
-            self.error("parse", error)
-            return None
+        return self._reported(_read(raw, self.settings))
 
     async def read_any_size(self, raw: bytes) -> Reading | None:
         if len(raw) <= INLINE_BYTES:
             return self.read(raw)
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._readers, _read, raw, self.settings)
-        except Exception as error:
-            self.error("parse", error)
-            return None
+        loop = asyncio.get_running_loop()
+        return self._reported(await loop.run_in_executor(self._readers, _read, raw, self.settings))
 
     def judge(
         self,
@@ -116,9 +110,13 @@ class Screener:
 
     def error(self, kind: ErrorKind, cause: str | BaseException) -> None:
         self.meter.count(metrics.ERRORS, kind)
-        if isinstance(cause, BaseException):
-            cause = f"{type(cause).__name__}: {cause}"
-        log.say(f"error={kind} {cause}")
+        log.say(f"error={kind} {_described(cause)}")
+
+    def _reported(self, reading: Reading | str) -> Reading | None:
+        if isinstance(reading, str):
+            self.error("parse", reading)
+            return None
+        return reading
 
     def _verdict(self, reading: Reading | None, addresses: Sequence[str]) -> Verdict | PassReason:
         if reading is None:
@@ -127,7 +125,10 @@ class Screener:
             return "store"
         try:
             with self.keeper as store:
-                return Engine(store, self.settings).judge(reading, addresses) or "opted_out"
+                verdict = Engine(store, self.settings).judge(reading, addresses)
+            if verdict and not math.isfinite(verdict.score):
+                raise ValueError(f"the score is {verdict.score}")
+            return verdict or "opted_out"
         except StoreError as error:
             self.error("store", error)
             return "store"
@@ -148,5 +149,13 @@ def warm_up(settings: Settings) -> None:
     _read(b"Content-Type: text/html\r\n\r\n<p>Ready?", settings)
 
 
-def _read(raw: bytes, settings: Settings) -> Reading:
-    return Engine(cast(Store, None), settings).read(raw)  # reading touches no store
+def _read(raw: bytes, settings: Settings) -> Reading | str:
+    """Or what went wrong. Any thread may call it."""
+    try:
+        return Engine(cast(Store, None), settings).read(raw)  # reading touches no store
+    except BaseException as error:  # a panic in the MIME parser, which is in Rust, is no Exception
+        return _described(error)
+
+
+def _described(cause: str | BaseException) -> str:
+    return cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"

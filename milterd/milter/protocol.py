@@ -15,7 +15,7 @@ from milterd.milter.wire import BODY, HEADER, MACROS, ProtocolError
 MAX_PACKET = 1 << 20  # Postfix sends a header of up to 100 KB as one packet
 MAX_RECIPIENTS = 1000  # that are kept; Postfix's default limit
 MAX_ADDRESS = 320
-MAX_MACRO_BYTES = 2048  # that are read of one packet
+MAX_MACROS, MAX_MACRO_BYTES = 32, 2048  # that are read of one packet
 RECIPIENT_BYTES = 400  # at most, to keep one
 
 _negotiate = lru_cache(8)(wire.negotiate)  # an MTA makes the same offer on every connection
@@ -157,7 +157,7 @@ class Session:
     def _take_macros(self, payload: bytes) -> None:
         stage = payload[:1]
         if stage == b"M" or stage == b"E":
-            words = payload[1:MAX_MACRO_BYTES].split(b"\0")
+            words = payload[1:MAX_MACRO_BYTES].split(b"\0", 2 * MAX_MACROS)
             macros = dict(zip(words[::2], words[1::2], strict=False))
             if stage == b"M":
                 self._mail_macros = macros

@@ -18,6 +18,7 @@ from milterd.milter.protocol import Mail, Session
 from milterd.screening import INLINE_BYTES, Screener
 
 MAX_UNPARSED_WHEN_FULL = 128 * 1024  # above any packet of an MTA with default settings
+FAIR_SHARE_BYTES = 128 * 1024  # the event loop would go on to read 8 MB from one peer that floods it
 
 _own_names = cache(own_header_names)
 
@@ -57,8 +58,11 @@ class MilterProtocol(asyncio.Protocol):
         try:
             self._receive(data)
         except Exception as error:
-            self._screener.error("protocol" if isinstance(error, wire.ProtocolError) else "internal", error)
-            self._transport.abort()
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self._screener.error("protocol" if isinstance(error, wire.ProtocolError) else "internal", error)
+        self._transport.abort()
 
     def _receive(self, data: bytes) -> None:
         session = self._session
@@ -75,6 +79,8 @@ class MilterProtocol(asyncio.Protocol):
             self._account()
             if self._over_tcp and not replies:
                 self._acknowledge()
+            if len(data) > FAIR_SHARE_BYTES:
+                self._let_others_go_first()
 
     def _acknowledge(self) -> None:
         """The MTA has more to send, and Nagle's algorithm may hold it back until our delayed ACK."""
@@ -86,7 +92,7 @@ class MilterProtocol(asyncio.Protocol):
             connection.begin_message()
         elif connection.busy:
             connection.end_message()
-        growth = session.buffered - connection.held
+        growth = session.buffered + self._transport.get_write_buffer_size() - connection.held
         if growth < 0:
             connection.release(-growth)
         elif growth and not connection.hold(growth):
@@ -100,6 +106,8 @@ class MilterProtocol(asyncio.Protocol):
 
     def _screen(self, mail: Mail) -> None:
         screener, started = self._screener, perf_counter()
+        if mail.forged and max(mail.forged.values()) > wire.MAX_DELETIONS:
+            screener.error("protocol", f"removing only the first {wire.MAX_DELETIONS} of a forged header")
         if mail.authenticated and not screener.settings.score_authenticated:
             screener.passed("authenticated", mail.recipients, "milter", mail.queue_id)
             self._finish(self._session.verdict(mail.forged, ()))
@@ -113,10 +121,12 @@ class MilterProtocol(asyncio.Protocol):
     async def _screen_large(self, mail: Mail, started: float) -> None:
         reading = await self._screener.read_any_size(mail.content)
         self._task = None
-        if not self._transport.is_closing():
-            self._finish(self._reply(mail, reading, started))
-            if not self._session.unparsed:
-                self._read_on()
+        try:
+            if not self._transport.is_closing():
+                self._finish(self._reply(mail, reading, started))
+                self._let_others_go_first()
+        except Exception as error:
+            self._give_up(error)
 
     def _reply(self, mail: Mail, reading: Reading | None, started: float) -> bytes:
         screener = self._screener
@@ -131,9 +141,13 @@ class MilterProtocol(asyncio.Protocol):
     def _finish(self, reply: bytes) -> None:
         self._transport.write(reply)
         self._connection.end_message()
-        if self._session.unparsed:  # the peer did not wait for the verdict; others get their turn first
-            self._transport.pause_reading()
-            asyncio.get_running_loop().call_soon(self._read_on)
+        self._account()
+        if self._session.unparsed:  # the peer did not wait for the verdict
+            self._let_others_go_first()
+
+    def _let_others_go_first(self) -> None:
+        self._transport.pause_reading()
+        asyncio.get_running_loop().call_soon(self._read_on)
 
     def _read_on(self) -> None:
         if self._writable and not self._task and not self._transport.is_closing():

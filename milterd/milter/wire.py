@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 VERSION = 6
 OLDEST_VERSION = 2
+# For each name. Postfix scans the message anew for every deletion, so 100,000 would cost it minutes.
+MAX_DELETIONS = 1000
 
 HEAD = struct.Struct("!IB")  # the length, which counts the command, and the command
 OPTIONS = struct.Struct("!III")  # version, actions, steps
@@ -72,7 +74,7 @@ def deletions(counts: Mapping[bytes, int]) -> list[bytes]:
     return [
         packet(b"m", b"%b%b\0\0" % (index.to_bytes(4), name))
         for name, count in counts.items()
-        for index in range(count, 0, -1)
+        for index in range(min(count, MAX_DELETIONS), 0, -1)
     ]
 
 

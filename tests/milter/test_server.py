@@ -56,6 +56,12 @@ def test_an_internal_error_lets_the_message_through_unscored(screener, monkeypat
     assert screener.connections.held == 0
 
 
+def test_a_score_that_is_no_number_is_an_error(screener, monkeypatch):
+    judge = Engine.judge
+    monkeypatch.setattr(Engine, "judge", lambda *arguments: judge(*arguments)._replace(score=float("nan")))
+    assert answer_to(screener, FORGED + SPAM) == ("continue", "", [], DELETED)
+
+
 def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkeypatch):
     is_stuck, may_go_on, read = threading.Event(), threading.Event(), Engine.read
 
@@ -103,3 +109,10 @@ def test_nothing_is_rejected_for_a_recipient_beyond_the_limit(screener):
     screener.reconfigure(screener.settings._replace(policy=Policy(reject_at=0.9)))
     assert answer_to(screener, SPAM, [ALICE] * 1000).action == "reject"
     assert answer_to(screener, SPAM, [ALICE] * 1000 + ["postmaster@example.com"]).action == "continue"
+
+
+def test_the_mta_is_asked_for_a_bounded_number_of_deletions(screener):
+    answer = answer_to(screener, b"X-Spam-Flag: NO\r\n" * 1500 + SPAM)
+    assert [index for _, index, _ in answer.changed] == list(range(1000, 0, -1))
+    assert answer.header("X-Spam-Flag") == "YES"
+    assert screener.meter.value(metrics.ERRORS, "protocol") == 1
