@@ -12,7 +12,7 @@ from milterd.core.types import Evidence
 from milterd.engine import personal_model, site_model
 from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
-from milterd.report.text import evidence_table, moment, tame
+from milterd.report.text import breakable, evidence_table, moment
 from milterd.store.database import SITE, Store, Table, Transaction
 from milterd.store.state import Fit, read_ledger, read_standing, read_terms
 from milterd.store.summary import Summary, summarize
@@ -40,15 +40,19 @@ def site_page(store: Store, settings: Settings, meanings: Mapping[str, str], now
         )
 
 
+def _mailboxes(count: int) -> str:
+    return f"{count:,} mailbox{'' if count == 1 else 'es'}"
+
+
 def _overview(summary: Summary, rests_on_starter: bool, now: float) -> Iterator[Html]:
     night = summary.last_night
     yield paragraph(
-        f"As of {moment(now)}, {summary.mailboxes:,} mailboxes have a personal model, in a store of"
+        f"As of {moment(now)}, personal models serve {_mailboxes(summary.mailboxes)}, in a store of"
         f" {summary.store_bytes / (1 << 20):,.1f} MiB. The site model rests on {summary.site_ham:,} ham and"
         f" {summary.site_spam:,} spam{', and on the starter model' if rests_on_starter else ''}. "
         + (
             f"The nightly job last finished at {moment(night.finished)}: it read {night.messages:,} messages"
-            f" in {night.seconds:,.1f} seconds, and {night.failures:,} mailboxes failed."
+            f" in {night.seconds:,.1f} seconds, and {_mailboxes(night.failures)} failed."
             if night
             else "The nightly job has not run yet."
         )
@@ -78,12 +82,12 @@ def _plots(transaction: Transaction, owners: list[bytes], settings: Settings, no
     if not points:
         yield paragraph("There is nothing to plot until 'milterd personalize' has read a mailbox.")
         return
-    among = f"{len(sample):,} mailboxes" + (f" (of {len(owners):,})" if sample != owners else "")
+    among = _mailboxes(len(sample)) + (f" (of {len(owners):,})" if sample != owners else "")
     yield heading("Mail in users' mailboxes")
     yield score_plot(
         points,
         score_of(log_odds_of(settings.policy.flag_at)),
-        f"Today's scores for the latest {SCORED_EACH} messages of each of {among}."
+        f"Today's scores for the latest mail of {among}, up to {SCORED_EACH} messages each."
         " The models have learned from these messages, so new mail separates less cleanly.",
     )
     yield daily_plot(times, now, f"The remembered messages of {among}. Rejected mail is not here.")
@@ -97,7 +101,7 @@ def _most_corrected(fits: Mapping[bytes, Fit]) -> Iterator[Html]:
     ]
     if moves:
         rows = [
-            [tame(owner.decode(errors="replace")), *(f"{count:,}" for count in counts)]
+            [breakable(owner.decode(errors="replace")), *(f"{count:,}" for count in counts)]
             for *counts, owner in sorted(moves, reverse=True)[:LISTED_MAILBOXES]
         ]
         yield heading("Who corrects most")

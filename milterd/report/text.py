@@ -3,6 +3,7 @@
 import time
 import unicodedata
 from collections.abc import Mapping, Sequence
+from html import escape
 
 from milterd.core.types import Evidence
 from milterd.pages import Html, table
@@ -14,7 +15,12 @@ def tame(text: str) -> str:
     """Short, and without the control characters that would hide or reverse what stands beside it."""
     short = " ".join(text.split())
     short = short if len(short) <= MAX_CELL else short[:MAX_CELL] + "…"
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in short)
+    return "".join(c for c in short if unicodedata.category(c) not in ("Cc", "Cf", "Cs"))
+
+
+def breakable(text: str) -> Html:
+    """A cell in which one long word cannot push the later columns out of sight."""
+    return Html(f'<div style="overflow-wrap: anywhere; min-width: 11rem">{escape(tame(text))}</div>')
 
 
 def moment(seconds: float) -> str:

@@ -8,7 +8,7 @@ from milterd.core.types import Verdict
 from milterd.engine import Engine, Reading
 from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
-from milterd.report.text import evidence_table, moment, tame
+from milterd.report.text import breakable, evidence_table, moment, tame
 from milterd.store.database import key_of
 from milterd.store.state import read_standing
 
@@ -75,8 +75,8 @@ def _row(engine: Engine, mailbox: str, doubt: Doubt) -> list[str]:
     message, reasons = doubt.reading.message, engine.explain(doubt.reading, mailbox)[:SHOWN_WORDS]
     return [
         moment(doubt.arrived),
-        tame(message.headers.get("from", "")),
-        tame(message.subject),
+        breakable(message.headers.get("from", "")),
+        breakable(message.subject),
         ", ".join(f"{tame(reason.term)}\xa0{reason.weight:+.1f}" for reason in reasons),
         f"{shown_scores(doubt.verdict)[0]:.1f}",
     ]

@@ -83,7 +83,7 @@ def test_a_users_page_shows_doubtful_mail_as_text(site, tmp_path):
     document = in_browser(page)
     assert document.css_first("title").text() == f"milterd: {ADDRESS}"
     _, sender, subject, words, _ = rows_after(document, "Kept, but perhaps spam")[0]
-    assert (sender, subject[:45], len(subject) < 100, bool(words)) == (SENDER, SUBJECT[:45], True, True)
+    assert (sender, subject[:43], len(subject) < 100, bool(words)) == (SENDER, SUBJECT[:43], True, True)
     assert rows_after(document, "In Junk, but perhaps wanted")[0][2] == "Misfiled"
     assert [word for word in ("\u202e", "\x1b", "Deleted", "Linked") if word in document.html] == []
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from milterd.config import load_settings
-from tests.servers.process import require, require_program
+from tests.servers.process import require, require_program, require_root
 
 PROJECT = Path(__file__).parents[2]
 
@@ -116,3 +116,14 @@ def test_it_works_from_a_wheel(tmp_path):
     setup(tmp_path / "root", cwd=tmp_path / "installed")
     written = {path.name for path in (tmp_path / "root").rglob("*")}
     assert {"from-the-wheel", "milterd.toml", "milterd.service", "milter.main.cf"} <= written
+
+
+def test_the_account_of_the_units_gets_created(tmp_path):
+    require_root("systemd-sysusers")
+    setup(tmp_path)
+    subprocess.run(
+        [require_program("systemd-sysusers", "apt install systemd"), "--root", tmp_path], check=True
+    )
+    [account] = [line.partition(":")[0] for line in (tmp_path / "etc/passwd").read_text().splitlines()]
+    for unit in (tmp_path / "etc/systemd/system").glob("*.service"):
+        assert f"\nUser={account}\n" in unit.read_text()
