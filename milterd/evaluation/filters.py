@@ -60,6 +60,8 @@ def require_extra(purpose: str, *modules: str) -> None:
 def train(name: str, corpus: Corpus, options: Options) -> Filter:
     if smaller_class(corpus.is_spam) < FEWEST:
         raise MilterdError(f"{corpus.name}: training needs at least {FEWEST} ham and {FEWEST} spam")
+    if not any(len(item.bag.words) for item in corpus.items):
+        raise MilterdError(f"{corpus.name}: the training messages have no words")
     if name in BASELINES:
         from milterd.evaluation.baselines import Baseline
 

@@ -125,8 +125,10 @@ def _word_numbers(place: str, text: str) -> Terms:
 def _genspam(stem: str, suffix: str) -> Labelled:
     for label in ("GEN", "SPAM"):
         path = Path(stem + label + suffix)
-        for item in _ems(path) if suffix.startswith(".ems") else _one_a_line(path):
-            yield item, label == "SPAM"
+        items = list(_ems(path) if suffix.startswith(".ems") else _one_a_line(path))
+        if not items:
+            raise MilterdError(f"{path} holds no messages")
+        yield from ((item, label == "SPAM") for item in items)
 
 
 def _one_a_line(path: Path) -> Iterator[Item]:

@@ -15,6 +15,7 @@ from milterd.evaluation.tables import shown
 
 ERROR_RATES = np.geomspace(0.05, 100, 200)  # percent
 MAX_POINTS = 1500  # in a scatter; more only slow the browser
+LINEAR_UP_TO = 100  # larger pools get log axes, on which the line bends
 
 
 def roc(results: Mapping[str, Sequence[Result]], title: str) -> pages.Html:
@@ -61,10 +62,13 @@ def _scatter(axes: Any, scores: Scores, is_spam: Mask) -> None:
         axes.plot(*scores.pools[members][::step].T, ".", color=colour, alpha=0.5, markersize=4, label=label)
     line = scores.line or fit_line(scores.pools, scores.margins > 0, np.ones(len(is_spam)))
     right, top = np.maximum(1.1 * np.quantile(scores.pools, 0.97, axis=0), 1e-3)
-    axes.plot(
-        [0, right], [line.bias, line.slope * right + line.bias], color="black", linewidth=1, label="line"
-    )
-    axes.set(xlim=(-right / 50, right), ylim=(-top / 50, top))
+    along = right * np.linspace(0, 1, 200) ** 4
+    axes.plot(along, line.slope * along + line.bias, color="black", linewidth=1, label="line")
+    if max(right, top) > LINEAR_UP_TO:
+        axes.set(xscale="symlog", yscale="symlog")
+        _plain_numbers(axes.xaxis, axes.yaxis)
+    least = scores.pools.min(axis=0)
+    axes.set(xlim=(0.9 * least[0] - 0.1, right), ylim=(0.9 * least[1] - 0.1, top))
 
 
 def sizes(results: Mapping[str, Sequence[Sequence[Result]]], title: str) -> pages.Html:

@@ -100,6 +100,7 @@ def test_a_small_replay_starts_from_the_starter_as_a_new_site_would(tmp_path, fe
         ("--train train.tf --test train.tf --html gone/page.html", "cannot write gone/page.html"),
         ("--train train.tf --test train.tf --method dtwc --min-ratio 0", "from 1 up"),
         ("--train train.tf --test train.tf --min-ratio 2", "apply only to dtwc"),
+        ("--train blank.tf --test train.tf --method nb", "the training messages have no words"),
         ("--replay train.tf", "keeps no order of arrival"),
         ("--replay mail --method ilm", "2 ham and 2 spam are too few to train ilm"),
         ("--papers mail", "has no genspam/"),
@@ -107,6 +108,7 @@ def test_a_small_replay_starts_from_the_starter_as_a_new_site_would(tmp_path, fe
 )
 def test_a_mistake_gets_one_line(tmp_path, arguments, complaint):
     samples.svmlight(tmp_path / "train.tf", 4)
+    samples.write(tmp_path / "blank.tf", "1\n1\n-1\n-1\n")
     samples.ham_and_spam(tmp_path / "mail", 4)
     result = run_milterd("evaluate", *arguments.split(), check=False, cwd=tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)

@@ -80,6 +80,7 @@ def test_any_file_is_read_or_refused_in_plain_words(tmp_path_factory, name, piec
         ("a_GEN.ems", EMS + "<MESSAGE>\n" + EMS, "a_GEN.ems:14: this <MESSAGE> is never closed"),
         ("a_GEN.ems", EMS.replace("</SUBJECT>", ""), "a_GEN.ems:1: this message's <SUBJECT> is never closed"),
         ("a_GEN.ems", EMS, "a_SPAM.ems: No such file"),
+        ("a_GEN.ems", "", "a_GEN.ems holds no messages"),
         ("a.ems", EMS, "must end in _GEN.ems or _SPAM.ems"),
         ("part/1legit.txt", "Subject: 1\n\n2 three\n", "1legit.txt:3: a PU file holds only word numbers"),
         ("part/notes.txt", "", "neither ham/ and spam/ nor"),

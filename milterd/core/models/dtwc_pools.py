@@ -131,5 +131,8 @@ def _best_cut(values: Floats, is_spam: Mask, weights: Floats) -> tuple[float, fl
     errors = (weights[~is_spam].sum() + np.concatenate(([0], np.cumsum(steps)))).round(6)
     gaps = np.diff(edges)
     errors[gaps <= 0] = np.inf  # no cut parts equal values
-    place = int(np.where(errors == errors.min(), gaps, 0).argmax())
+    gaps_at_best = np.where(errors == errors.min(), gaps, 0)
+    place = np.flatnonzero(gaps_at_best == gaps_at_best.max())[
+        -1
+    ]  # of equal gaps the highest, which spares ham
     return float(errors[place]), float(edges[place] + gaps[place] / 2)
