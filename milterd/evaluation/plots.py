@@ -51,7 +51,7 @@ def pools(result: Result) -> pages.Html:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, markerscale=2)
     caption = f"The two pools on {shown(result.test.name)}. Below the line is spam."
     if result.after.line is None:
-        caption += " The line is the straight one nearest to the method's verdicts."
+        caption += " The line is fitted to the method's verdicts, and bends on log axes."
     return pages.plot(figure, f"{caption} The farthest points lie outside the frame.")
 
 
