@@ -13,7 +13,7 @@ import os
 from milterd.cli.terminal import printable, size_text
 from milterd.core.settings import Settings
 from milterd.store.copies import back_up, backup_file
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 from milterd.store.files import require_store
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     require_store(settings.store)  # or an empty one would replace the last good backup
     target = backup_file(arguments.file)
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         back_up(store, target)
     print(f"wrote {printable(target)} ({size_text(os.path.getsize(target))})")
     return 0

@@ -18,7 +18,7 @@ from milterd.core.settings import Settings
 from milterd.core.types import Reason, Verdict
 from milterd.engine import Engine
 from milterd.sources import SourceError, read_paths
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 
 SHOWN_REASONS = 15
 
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     problems, scored = Problems(), 0
     line_of = _json_line if arguments.json else _text_line
     mails = read_paths(arguments.paths, problems.report)
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         engine = Engine(store, settings)
         for mail in mails if sys.stdout.isatty() else with_progress(mails, "messages"):
             reading = engine.read(mail.raw)

@@ -17,7 +17,7 @@ from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.sources import read_paths
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.user is None and not arguments.paths:
         raise MilterdError("nothing to forget: give --user ADDRESS, a PATH, or both")
     name = printable(arguments.user or "site")
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         learner = Learner(store, settings)
         if arguments.paths:
             forgotten = learner.forget(arguments.user, (mail.raw for mail in read_paths(arguments.paths)))

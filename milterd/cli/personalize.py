@@ -20,7 +20,7 @@ from milterd.learning.learner import Learner
 from milterd.nightly import night
 from milterd.nightly.template import Home, homes_of
 from milterd.nightly.visit import Visit
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 from milterd.store.summary import Night
 
 SHOWN_PROBLEMS = 5  # of one mailbox
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise MilterdError("--all needs --maildirs TEMPLATE, or mailboxes.template in the config")
     if arguments.maildirs or not arguments.maildir:
         raise MilterdError("--user needs that user's MAILDIR, and takes no --maildirs")
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         visit = night.visit_one(Learner(store, settings), Home(arguments.user, arguments.maildir))
     _report(visit)
     outcome = "updated" if visit.published else "held back" if visit.held else "unchanged"
@@ -57,7 +57,7 @@ def _all(template: str, settings: Settings) -> int:
     homes = list(homes_of(template, problems.report))
     if not homes:
         raise MilterdError(f"no mailbox matches {template}; is the mail's file system mounted?")
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         night.begin_night(Learner(store, settings))
     wanted = night.wanted_homes(homes, settings, warn)
     messages = published = held = 0
@@ -66,7 +66,7 @@ def _all(template: str, settings: Settings) -> int:
         messages, published = messages + visit.messages, published + visit.published
         held += visit.held is not None
         problems.count += visit.failed
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         ending = night.end_night(Learner(store, settings), homes)
         if ending.site_held:
             warn(f"the new site model is held back: {ending.site_held}")

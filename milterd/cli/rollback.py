@@ -13,7 +13,7 @@ import argparse
 from milterd.cli.terminal import counted, printable
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         undone = Learner(store, settings).roll_back(arguments.user)
     name = printable(arguments.user or "site")
     print(f"{name}: back at the previous model, {counted(undone, 'lesson')} undone")

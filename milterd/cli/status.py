@@ -18,6 +18,7 @@ from milterd.core.settings import Settings
 from milterd.core.types import Evidence
 from milterd.engine import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, key_of
+from milterd.store.faults import open_store
 from milterd.store.state import read_standing
 from milterd.store.summary import summarize
 
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         facts = _model_facts(store, None if arguments.user is None else mailbox_of(arguments.user, settings))
         if arguments.user is None:
             summary = summarize(store)

@@ -21,7 +21,7 @@ from milterd.learning.drafts import ENOUGH_WITHOUT_STARTER
 from milterd.learning.examples import Example
 from milterd.learning.learner import HeldBackError, Learner
 from milterd.learning.reading import Found, read_examples
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 from milterd.store.summary import summarize
 
 
@@ -43,14 +43,14 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise MilterdError("nothing to learn: give --ham PATH, --spam PATH or both")
     for path in set(paths) - {"-"}:
         os.stat(path)  # a mistyped path must not leave a model that has seen one class only
-    Store(settings.store).close()  # a store that is refused should be so before the long part
+    open_store(settings.store).close()  # a store that is refused should be so before the long part
     gc.disable()  # all that is read stays in use until the end
     problems = Problems()
     found = read_examples(arguments.ham, arguments.spam, settings.method, arguments.attached, problems.report)
     ham, spam = _by_class(list(with_progress(found, "messages")))
     if not ham and not spam:
         raise MilterdError(f"no messages to learn in {', '.join(paths)}")
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         try:
             taught = Learner(store, settings).teach_examples(arguments.user, ham, spam, arguments.force)
         except HeldBackError as error:

@@ -40,8 +40,8 @@ class Taught(NamedTuple):
 
 
 class Learner:
-    def __init__(self, store: Store, settings: Settings, clock: Callable[[], float] = time.time) -> None:
-        self.store, self.settings, self.clock = store, settings, clock
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store, self.settings = store, settings
         self.scheme = method_named(settings.method).SCHEME
 
     def teach(self, address: str | None, raws: Iterable[bytes], is_spam: bool) -> Taught:
@@ -131,10 +131,10 @@ class Learner:
         return key_of(mailbox_of(address, self.settings))
 
     def site_draft(self, transaction: Transaction) -> SiteDraft:
-        return SiteDraft(transaction, SITE, self.settings, self.clock())
+        return SiteDraft(transaction, SITE, self.settings, time.time())
 
     def mailbox_draft(self, transaction: Transaction, owner: bytes) -> MailboxDraft:
-        return MailboxDraft(transaction, owner, self.settings, self.clock())
+        return MailboxDraft(transaction, owner, self.settings, time.time())
 
     def attempt(self, start: Callable[[Transaction], D], work: Callable[[D], T]) -> T:
         """Commits what `work` does to a draft, trying again until no other process has got ahead."""

@@ -12,7 +12,7 @@ from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
 from milterd.core.settings import Settings
 from milterd.core.types import Evidence, Terms
 from milterd.learning.examples import example_of
-from milterd.nightly.folders import Folder, OutOfTimeError, Tree
+from milterd.nightly.folders import Folder, Maildir, OutOfTimeError, Tree
 from milterd.nightly.marks import delivery_of, head_of, is_flagged
 from milterd.nightly.roles import Role, role_of
 from milterd.store.state import unpack
@@ -104,6 +104,7 @@ class Scan:
         self.terms: dict[int, Terms] = {}
         self._listings: dict[bytes, Listing] = {}
         self._junk: list[bytes] = []
+        self._has_maildir = False
 
     def run(self) -> None:
         """Running out of time is an error only before there is anything to show for it."""
@@ -115,6 +116,10 @@ class Scan:
         self.folders |= {key: listing.state() for key, listing in self._listings.items()}
         self._discount_copies()
 
+    def found_folders(self) -> bool:
+        """Any file might be an mbox, so one counts only if it holds mail."""
+        return self._has_maildir or self.knows_mail()
+
     def knows_mail(self) -> bool:
         """Whether any message has been read, by this scan or an earlier one."""
         return any(file[-1] for folder in self.folders.values() for file in unpack(folder.files).values())
@@ -122,6 +127,7 @@ class Scan:
     def _candidates(self) -> list[Candidate]:
         """Junk is listed last, so that a message rescued during the scan is not found in both places."""
         folders = [(role_of(folder.path, self.settings.mailboxes), folder) for folder in self.tree.folders()]
+        self._has_maildir = any(isinstance(folder, Maildir) for _, folder in folders)
         candidates: list[Candidate] = []
         for role, folder in sorted(folders, key=lambda pair: pair[0] == Role.JUNK):
             key = b"%d/%b" % (role, os.fsencode("/".join(folder.path)))

@@ -59,8 +59,8 @@ def visit(draft: MailboxDraft, home: Home, eager: bool) -> Visit:
         origin = Origin(os.fsencode(home.path), os.fsencode(home.neighbourhood), os.fstat(root).st_dev)
     finally:
         os.close(root)
-    if eager and not scan.folders and not problems:
-        raise MilterdError(f"{home.path} holds no Maildir and no mbox")
+    if eager and not problems and not scan.found_folders():
+        raise MilterdError(f"{home.path} holds no Maildir, and no mbox with mail in it")
     draft.records[Table.SCANS] = msgpack.packb((origin if home.neighbourhood else old.origin, scan.folders))
     held = _learn(draft, scan, eager, first_scan=not old.folders)
     failed = bool(problems) and not scan.knows_mail()

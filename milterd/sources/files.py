@@ -17,8 +17,9 @@ SEALED = {b"CRYPTED\x03\x07": "encrypted by Dovecot", b"Dovecot-LZ4": "in Doveco
 UNUSUAL_STARTS = (*SEALED, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\n", b"\r")
 BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize")
 EXPORT_ADVICE = (
-    "export it with 'doveadm -o plugin/mail_crypt_save_version=0 -o plugin/zlib_save= backup -u USER"
-    " maildir:DIR', then run 'milterd personalize --user USER DIR'"
+    "export it with 'doveadm -o plugin/mail_crypt_save_version=0 -o plugin/zlib_save="
+    " -o maildir_copy_with_hardlinks=no -o namespace/inbox/separator=/ backup -u USER"
+    " maildir:DIR:LAYOUT=fs', then run 'milterd personalize --user USER DIR'"
 )
 
 

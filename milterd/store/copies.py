@@ -10,6 +10,7 @@ import lmdb
 
 from milterd.store import files
 from milterd.store.database import MAX_TABLES, Store, Table, Transaction, open_tables
+from milterd.store.faults import open_store
 from milterd.store.files import DamagedError, NewerError, StoreError
 
 
@@ -32,7 +33,7 @@ def back_up(store: Store, target: str) -> None:
 
 def compact(path: str) -> tuple[int, int]:
     """Returns the size before and after."""
-    with Store(path, alone=True) as store:
+    with open_store(path, alone=True) as store:
         before = store.size()
         _write_copy(store, store.data_file)
         return before, store.size()
@@ -40,9 +41,11 @@ def compact(path: str) -> tuple[int, int]:
 
 def restore(path: str, source: str) -> str | None:
     """Returns the name under which it kept a data file that was damaged or too new to be written to."""
+    files.missing_bytes(source, source)
+    files.check_structure(source, source)
     with _checked(source, source) as backup:
         try:
-            with Store(path) as store:
+            with open_store(path) as store:
                 if os.path.samefile(source, store.data_file):
                     raise StoreError(f"{source} is the store itself, not a backup of it")
                 store.check()
@@ -74,6 +77,7 @@ def _replace_file(path: str, source: str) -> str:
 
 
 def _write_copy(store: Store, target: str) -> None:
+    store.check()  # LMDB's copy trusts every page
     with _replacing(target) as (descriptor, scratch):
         store.copy_to(descriptor)
         with _checked(scratch, store.path):
@@ -101,9 +105,7 @@ def _replacing(target: str) -> Iterator[tuple[int, str]]:
 
 @contextmanager
 def _checked(data_file: str, name: str) -> Iterator[Transaction]:
-    """Reads a file that no other process writes to, once every page and checksum has passed."""
-    files.missing_bytes(data_file, name)
-    files.check_structure(data_file, name)
+    """Reads a file that no other process writes to, once every checksum in it has passed."""
     with lmdb.open(data_file, subdir=False, readonly=True, lock=False, max_dbs=MAX_TABLES) as env:
         tables = open_tables(env, name, writable=False)
         with Transaction(env.begin(buffers=True), tables, name) as transaction:

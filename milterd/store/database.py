@@ -7,7 +7,7 @@ anything is written to it.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from enum import StrEnum
 from typing import Self, TypeVar
 
@@ -27,6 +27,16 @@ MAX_TABLES = 32
 SITE = b"\0site"  # the site's key, in tables that are keyed by mailbox
 FORMAT = b"format"  # the one record without a checksum, so that every release can read it
 CHECKSUM = 8  # bytes, after each value
+# How LMDB reports pages that make no sense. BadTxnError follows one that it did not report.
+DAMAGE = (
+    lmdb.BadTxnError,
+    lmdb.CorruptedError,
+    lmdb.CursorFullError,
+    lmdb.IncompatibleError,
+    lmdb.InvalidError,
+    lmdb.PageFullError,
+    lmdb.PageNotFoundError,
+)
 
 T = TypeVar("T")
 
@@ -162,7 +172,7 @@ class Store:
                 self._open(opened, alone)
             except OSError as error:
                 raise StoreError(f"cannot open the store {path}: {error.strerror}") from error
-            except (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError) as error:
+            except DAMAGE as error:
                 raise DamagedError(path, str(error)) from error
             except lmdb.Error as error:
                 raise StoreError(f"cannot open the store {path}: {error}") from error
@@ -220,13 +230,16 @@ class Store:
                     return change(Transaction(handle, self._tables, self.path))
             except lmdb.MapFullError:
                 self._env.set_mapsize(2 * self._env.info()["map_size"])
-            except (lmdb.CorruptedError, lmdb.PageNotFoundError) as error:
+            except DAMAGE as error:
                 raise DamagedError(self.path, str(error)) from error
             except lmdb.Error as error:
                 raise files.write_failure(self.path, error) from error
 
     def check(self) -> None:
-        """Reads every page. Writers wait meanwhile, but scoring goes on."""
+        """Reads every page. Others may write meanwhile, unless that makes the file seem damaged."""
+        with suppress(DamagedError), self._begin(write=False):  # keeps pages from being reused
+            files.check_structure(self.data_file, self.path)
+            return
         with self._begin(write=True):
             files.check_structure(self.data_file, self.path)
 

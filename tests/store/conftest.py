@@ -1,0 +1,3 @@
+from tests.mailboxes import site
+
+__all__ = ["site"]
