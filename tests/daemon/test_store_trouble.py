@@ -13,7 +13,7 @@ from bench.milter_client import MilterClient
 from milterd.store.database import Store
 from milterd.store_keeper import READING, StoreKeeper
 from tests.servers.process import wait_until
-from tests.two_users import BOB, NEWSLETTER, copy_of_store
+from tests.two_users import ALICE, BOB, NEWSLETTER, copy_of_store
 
 
 def overwrite(data, start):
@@ -22,15 +22,16 @@ def overwrite(data, start):
         file.write(b"\xa5" * (data.stat().st_size - start))
 
 
-def make_newer(data):
-    with lmdb.open(str(data.parent), max_dbs=32, map_size=1 << 30) as env:
-        meta = env.open_db(b"meta")
-        with env.begin(write=True) as transaction:
-            transaction.put(b"format", msgpack.packb(99), db=meta)
+def put_raw(data, table, key, value):
+    with (
+        lmdb.open(str(data.parent), max_dbs=32, map_size=1 << 30) as env,
+        env.begin(write=True) as transaction,
+    ):
+        transaction.put(key, value, db=env.open_db(table, txn=transaction))
 
 
 DAMAGE = {
-    "too new": make_newer,
+    "too new": lambda data: put_raw(data, b"meta", b"format", msgpack.packb(99)),
     "cut short": lambda data: os.truncate(data, 3 * 4096),
     "garbage": lambda data: overwrite(data, 0),
     "garbage after its header": lambda data: overwrite(data, 2 * 4096),
@@ -71,6 +72,17 @@ def test_restore_mends_a_damaged_store_under_the_running_daemon(start_daemon, op
     daemon.run("backup", open_path / "backup")
     DAMAGE["cut short"](daemon.store / "data.mdb")
     daemon.wait_for_log("error=store", times=2)  # the worker and the metrics process
+    daemon.run("restore", open_path / "backup")
+    daemon.wait_until(lambda: is_scored(daemon), "scoring to resume")
+
+
+def test_a_damaged_record_costs_only_its_own_user_until_it_is_restored(start_daemon, open_path):
+    daemon = start_daemon(store=copy_of_store(open_path))
+    daemon.run("backup", open_path / "backup")
+    put_raw(daemon.store / "data.mdb", b"models", BOB.encode(), b"no model at all")
+    with MilterClient(daemon.address["milter"]) as client:
+        assert client.send(NEWSLETTER, [BOB]).added == []
+        assert client.send(NEWSLETTER, [ALICE]).header("X-Spam-Status").endswith("model=personal")
     daemon.run("restore", open_path / "backup")
     daemon.wait_until(lambda: is_scored(daemon), "scoring to resume")
 
