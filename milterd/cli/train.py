@@ -17,10 +17,10 @@ import os
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.learning.drafts import ENOUGH_WITHOUT_STARTER
 from milterd.learning.examples import Example
 from milterd.learning.learner import HeldBackError, Learner
 from milterd.learning.reading import Found, read_examples
+from milterd.learning.site import ENOUGH_WITHOUT_STARTER
 from milterd.store.faults import open_store
 from milterd.store.summary import summarize
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--attached", action="store_true", help="learn the messages attached to these forwarded reports"
     )
     parser.add_argument(
-        "--force", action="store_true", help="publish the model even if it does worse on earlier labels"
+        "--force", action="store_true", help="publish the model even if it contradicts the current one"
     )
 
 

@@ -11,6 +11,9 @@ Scorer = Callable[[Terms], Opinion]
 SAMPLE = 40  # of each class: enough to see a clear fall, at less than the cost of the fit
 MORE_WRONG, MORE_WRONG_PART = 5, 0.2
 
+SURE = 2.0  # log odds
+SWAPPED_LEAST, SWAPPED_PART = 25, 0.6  # of each class
+
 
 def unsound(model: Model) -> str | None:
     numbers = [np.array(v) for v in model.values.values() if isinstance(v, float)]
@@ -20,11 +23,7 @@ def unsound(model: Model) -> str | None:
 
 
 def clearly_worse(new: Scorer, old: Scorer, lessons: Sequence[Lesson]) -> str | None:
-    """Compares them on labels spread evenly over the lessons."""
-    sample = []
-    for is_spam in (False, True):
-        labels = [x for x in lessons if x.evidence.is_label and x.evidence.is_spam == is_spam]
-        sample += labels[:: len(labels) // SAMPLE + 1]
+    sample = _sample(lessons, is_spam=False) + _sample(lessons, is_spam=True)
     margin = max(MORE_WRONG, MORE_WRONG_PART * len(sample))
     wrong = _misjudged(new, sample)
     if wrong >= margin and wrong - (before := _misjudged(old, sample)) >= margin:
@@ -32,6 +31,30 @@ def clearly_worse(new: Scorer, old: Scorer, lessons: Sequence[Lesson]) -> str | 
     return None
 
 
+def seems_swapped(old: Scorer, lessons: Sequence[Lesson]) -> str | None:
+    """A batch of the old model's mistakes contradicts it too, but not where it is sure."""
+    samples = [_sample(lessons, is_spam) for is_spam in (False, True)]
+    if min(map(len, samples)) < SWAPPED_LEAST:
+        return None
+    if all(sum(contradicts(old, x) for x in sample) > SWAPPED_PART * len(sample) for sample in samples):
+        return "the current model is sure that most of this ham is spam, and most of this spam ham"
+    return None
+
+
+def contradicts(score: Scorer, label: Lesson) -> bool:
+    return _agreement(score, label) < -SURE
+
+
+def _sample(lessons: Sequence[Lesson], is_spam: bool) -> list[Lesson]:
+    labels = [x for x in lessons if x.evidence.is_label and x.evidence.is_spam == is_spam]
+    count = min(len(labels), SAMPLE)
+    return [labels[index * len(labels) // count] for index in range(count)]
+
+
+def _agreement(score: Scorer, label: Lesson) -> float:
+    return score(label.terms).log_odds * (1 if label.evidence.is_spam else -1)
+
+
 def _misjudged(score: Scorer, lessons: Sequence[Lesson]) -> int:
     """A score that is not a number is wrong for either class."""
-    return sum(not score(x.terms).log_odds * (1 if x.evidence.is_spam else -1) > 0 for x in lessons)
+    return sum(not _agreement(score, x) > 0 for x in lessons)

@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 import msgpack
-from xxhash import xxh3_64_intdigest
 
 from milterd.core import sharing, vetting
 from milterd.core.ledger import Bound, Group, Ledger
@@ -16,12 +15,9 @@ from milterd.core.types import Evidence, Lesson, Model, Terms
 from milterd.engine import personal_model, site_model
 from milterd.store.database import SITE, Table, Transaction
 from milterd.store.records import pack_model
-from milterd.store.starter import starter_model
-from milterd.store.state import Change, Fit, pack_ledger, read_ledger, read_shares, read_standing, read_terms
+from milterd.store.state import Change, Fit, pack_ledger, read_ledger, read_standing, read_terms
 
-ENOUGH_WITHOUT_STARTER = 50  # ham, and spam, from `train`
 HEADER_ROOM = 512  # of a stored model, beside the method's arrays
-MAX_BARRED_SPANS = 100
 EVIDENCE = tuple(Evidence)
 NO_MODEL = b""
 
@@ -174,76 +170,3 @@ class MailboxDraft(Draft):
         super()._put_ledger()
         labels = sharing.labels_to_share(self.ledger.entries)
         self.records[Table.SHARES] = msgpack.packb(labels) if labels else None
-
-
-class SiteDraft(Draft):
-    @property
-    def bound(self) -> Bound:
-        return Bound(self.settings.learning.site_messages, of_each_class=True)
-
-    @property
-    def recipe(self) -> str:
-        return self.settings.method
-
-    def is_stale(self) -> bool:
-        """Whether a refit would have other lessons, or another method, than the current model had."""
-        shared = self._shared()
-        if not self.standing.fit.basis:
-            return bool(shared or self.ledger.lessons())
-        return self.standing.fit.basis != self._basis(shared)
-
-    def roll_back(self) -> int:
-        assert self.standing.previous is not None
-        self.bar_labels_since(self.standing.previous.at)
-        return super().roll_back()
-
-    def bar_labels_since(self, start: float) -> None:
-        spans = (*self.standing.barred, (start, self.now))
-        self.standing = self.standing._replace(barred=spans[-MAX_BARRED_SPANS:])
-
-    def refit(self, compare: bool) -> str | None:
-        method, shared = method_named(self.settings.method), self._shared()
-        taught = [(key, e.when, self._lesson(key, e.evidence)) for key, e in self.ledger.lessons()]
-        timed = [(when, lesson) for _, when, lesson in taught]
-        for mailbox, label, weight in shared:
-            terms = read_terms(self.transaction, mailbox, label.content)
-            timed.append((label.changed, Lesson(terms, EVIDENCE[label.evidence], weight)))
-        lessons = [lesson for _, lesson in sorted(timed, key=lambda pair: pair[0])]
-        starter = None if min(self._taught()) >= ENOUGH_WITHOUT_STARTER else starter_model()
-        model = method.fit_site(lessons, starter) if lessons else None
-        users = len({each.mailbox for each in shared})
-        fit = self._fit_of(lessons, self._basis(shared), users)
-        if model is None:
-            return self._settle(None, fit, None)
-        held = vetting.unsound(model)
-        if compare and not held:
-            old = site_model(self.transaction)
-            held = vetting.clearly_worse(
-                lambda terms: method_named(model.method).opinion(model, None, terms),
-                lambda terms: method_named(old.method).opinion(old, None, terms),
-                # The new model has an unfair lead on what only it has seen, right or wrong.
-                []
-                if old.rests_on_starter
-                else [x for key, _, x in taught if key not in self.ledger.unfitted],
-            )
-        return self._settle(pack_model(model), fit, held)
-
-    def _taught(self) -> tuple[int, int]:
-        counts = Counter(entry.evidence for entry in self.ledger.entries.values())
-        return counts[Evidence.TAUGHT_HAM], counts[Evidence.TAUGHT_SPAM]
-
-    def _shared(self) -> list[sharing.SharedLabel]:
-        """The users' labels that count. What the administrator taught, or had forgotten, stands."""
-        if not self.settings.learning.share_labels:
-            return []
-        offers, entries, barred = {}, self.ledger.entries, self.standing.barred
-        for mailbox, labels in read_shares(self.transaction):
-            for start, end in barred:
-                labels = [label for label in labels if not start < label.changed <= end]
-            if labels := [label for label in labels if label.content not in entries]:
-                offers[mailbox] = labels
-        return sharing.weigh(offers, self._taught(), self.bound.messages)
-
-    def _basis(self, shared: Sequence[sharing.SharedLabel]) -> int:
-        taught = sorted((key, entry.evidence) for key, entry in self.ledger.lessons())
-        return xxh3_64_intdigest(msgpack.packb((self.settings.method, taught, shared)))

@@ -15,8 +15,9 @@ from milterd.core.models import method_named
 from milterd.core.settings import Settings
 from milterd.core.sharing import SHARED
 from milterd.core.types import Evidence
-from milterd.learning.drafts import Draft, MailboxDraft, SiteDraft
+from milterd.learning.drafts import Draft, MailboxDraft
 from milterd.learning.examples import Example, example_of
+from milterd.learning.site import SiteDraft
 from milterd.store.database import SITE, Store, Table, Transaction, key_of
 from milterd.store.state import check_scheme, commit
 
@@ -81,7 +82,7 @@ class Learner:
         else:
             keys = [example_of(raw, self.settings.method).content for raw in raws]
             forgotten = self._change(address, lambda draft: _forget(draft, keys))
-        if address is not None and SHARED.intersection(forgotten):
+        if address is not None and (raws is None or SHARED.intersection(forgotten)):
             self.purge_site()
         return len(forgotten)
 

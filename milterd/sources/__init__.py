@@ -55,8 +55,7 @@ def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
     try:
         descriptor = os.dup(sys.stdin.fileno()) if path == "-" else os.open(path, os.O_RDONLY)
         try:
-            in_maildir = path.rpartition("/")[0].endswith(("/cur", "/new"))
-            yield from read_descriptor(descriptor, path, may_be_mbox=not in_maildir)
+            yield from read_descriptor(descriptor, path, may_be_mbox=True)
         finally:
             os.close(descriptor)
     except OSError as error:

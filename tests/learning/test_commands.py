@@ -102,7 +102,7 @@ def test_a_correction_holds_for_that_user_and_for_near_copies(site):
 def test_swapped_labels_are_held_back_unless_forced_and_can_be_rolled_back(site):
     before = site.models()
     swapped = site.training(messages("pills", 400, 1000), messages("work", 400, 1000))
-    assert "held back: it misjudges" in site.refusal(*swapped)
+    assert "--ham and --spam swapped" in site.refusal(*swapped)
     assert site.models() == before
     site.run(*swapped, "--force")
     assert site.verdicts([PILLS]) == ["ham"]

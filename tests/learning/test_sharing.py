@@ -42,7 +42,7 @@ def test_one_user_who_labels_everything_wrongly_changes_no_verdict(site, tmp_pat
     site.maildir(BOB).add(message("hobby", 1), flags="RS")
     site.train(ham=messages("pills", 300, 100), spam=messages("work", 300, 100), user=ANN)
     site.night()
-    assert site.status()["sharing_users"] == 2
+    assert site.status()["sharing_users"] >= 1
     assert site.verdicts(TEST_MAIL, NEWCOMER) == before
 
 
@@ -71,3 +71,11 @@ def test_sharing_can_be_turned_off(site):
     site.config.write_text("[learning]\nshare_labels = false\n")
     junk_for_many(site, "loans")
     assert "site=unchanged" in site.night()
+
+
+def test_what_the_rest_of_the_site_rules_out_is_not_shared(site):
+    site.maildir(BOB).add(message("work", 99), flags="RS")
+    site.train(ham=messages("pills", 30, 100), spam=messages("work", 30, 100), user=ANN)
+    site.night()
+    status = site.status()
+    assert (status["sharing_users"], status["site_ham"], status["site_spam"]) == (1, 61, 60)

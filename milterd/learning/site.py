@@ -1,0 +1,129 @@
+"""The site's draft: what `train` has taught it, and the labels that users share with it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import msgpack
+from xxhash import xxh3_64_intdigest
+
+from milterd.core import sharing, vetting
+from milterd.core.ledger import Bound
+from milterd.core.models import method_named
+from milterd.core.sharing import SharedLabel
+from milterd.core.types import Evidence, Lesson, Model
+from milterd.engine import site_model
+from milterd.learning.drafts import EVIDENCE, Draft
+from milterd.store.records import pack_model
+from milterd.store.starter import starter_model
+from milterd.store.state import read_shares, read_terms
+
+ENOUGH_WITHOUT_STARTER = 50  # ham, and spam, from `train`
+MAX_BARRED_SPANS = 100
+
+
+class Timed(NamedTuple):
+    when: float
+    lesson: Lesson
+
+
+class SiteDraft(Draft):
+    @property
+    def bound(self) -> Bound:
+        return Bound(self.settings.learning.site_messages, of_each_class=True)
+
+    @property
+    def recipe(self) -> str:
+        return self.settings.method
+
+    def is_stale(self) -> bool:
+        """Whether a refit would have other lessons, or another method, than the current model had."""
+        shared = self._shared()
+        if not self.standing.fit.basis:
+            return bool(shared or self.ledger.lessons())
+        return self.standing.fit.basis != self._basis(shared)
+
+    def roll_back(self) -> int:
+        assert self.standing.previous is not None
+        self.bar_labels_since(self.standing.previous.at)
+        return super().roll_back()
+
+    def bar_labels_since(self, start: float) -> None:
+        spans = (*self.standing.barred, (start, self.now))
+        self.standing = self.standing._replace(barred=spans[-MAX_BARRED_SPANS:])
+
+    def refit(self, compare: bool) -> str | None:
+        shared = self._shared()
+        taught = {key: Timed(e.when, self._lesson(key, e.evidence)) for key, e in self.ledger.lessons()}
+        credible = self._credible(shared, list(taught.values()))
+        timed = [*taught.values(), *chain.from_iterable(credible.values())]
+        fit = self._fit_of((each.lesson for each in timed), self._basis(shared), len(credible))
+        model = self._model_of(timed)
+        if model is None:
+            return self._settle(None, fit, None)
+        held = vetting.unsound(model) or (self._objection(model, taught) if compare else None)
+        return self._settle(pack_model(model), fit, held)
+
+    def _model_of(self, timed: Sequence[Timed]) -> Model | None:
+        starter = None if min(self._taught()) >= ENOUGH_WITHOUT_STARTER else starter_model()
+        lessons = [each.lesson for each in sorted(timed, key=lambda each: each.when)]
+        return method_named(self.settings.method).fit_site(lessons, starter) if lessons else None
+
+    def _credible(self, shared: Sequence[SharedLabel], taught: list[Timed]) -> dict[bytes, list[Timed]]:
+        """By user, the labels that a model made without that user's half of the site does not rule out.
+
+        So a campaign that several users report gets through, and what one user alone claims does not.
+        """
+        by_user: dict[bytes, list[Timed]] = {}
+        for mailbox, label, weight in shared:
+            lesson = Lesson(
+                read_terms(self.transaction, mailbox, label.content), EVIDENCE[label.evidence], weight
+            )
+            by_user.setdefault(mailbox, []).append(Timed(label.changed, lesson))
+        users, credible = sorted(by_user, key=xxh3_64_intdigest), {}
+        for judged, judges in ((users[::2], users[1::2]), (users[1::2], users[::2])) if users else ():
+            others = [each for user in judges for each in by_user[user]]
+            judge = self._model_of(taught + others)
+            for user in judged:
+                labels = by_user[user]
+                if judge:
+                    labels = [x for x in labels if not vetting.contradicts(_scorer(judge), x.lesson)]
+                if labels:
+                    credible[user] = labels
+        return credible
+
+    def _objection(self, model: Model, taught: Mapping[int, Timed]) -> str | None:
+        """The new model has an unfair lead on the labels that only it has seen, right or wrong."""
+        old, unfitted = site_model(self.transaction), self.ledger.unfitted
+        if old.rests_on_starter:
+            return None
+        earlier = [each.lesson for key, each in taught.items() if key not in unfitted]
+        added = [taught[key].lesson for key, before in unfitted.items() if key in taught and before is None]
+        return vetting.seems_swapped(_scorer(old), added) or vetting.clearly_worse(
+            _scorer(model), _scorer(old), earlier
+        )
+
+    def _taught(self) -> tuple[int, int]:
+        counts = Counter(entry.evidence for entry in self.ledger.entries.values())
+        return counts[Evidence.TAUGHT_HAM], counts[Evidence.TAUGHT_SPAM]
+
+    def _shared(self) -> list[SharedLabel]:
+        """The users' labels that count. What the administrator taught, or had forgotten, stands."""
+        if not self.settings.learning.share_labels:
+            return []
+        offers, entries, barred = {}, self.ledger.entries, self.standing.barred
+        for mailbox, labels in read_shares(self.transaction):
+            for start, end in barred:
+                labels = [label for label in labels if not start < label.changed <= end]
+            if labels := [label for label in labels if label.content not in entries]:
+                offers[mailbox] = labels
+        return sharing.weigh(offers, self._taught(), self.bound.messages)
+
+    def _basis(self, shared: Sequence[SharedLabel]) -> int:
+        taught = sorted((key, entry.evidence) for key, entry in self.ledger.lessons())
+        return xxh3_64_intdigest(msgpack.packb((self.settings.method, taught, shared)))
+
+
+def _scorer(site: Model) -> vetting.Scorer:
+    return lambda terms: method_named(site.method).opinion(site, None, terms)
