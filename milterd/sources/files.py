@@ -62,6 +62,8 @@ def read_descriptor(
         first = next(blocks, b"")
     if first.startswith(UNUSUAL_STARTS):
         first = _plain_start(first, blocks, source)
+    if b"\n" not in first and b"\r" in first:  # saved by an old Mac mail program
+        first, blocks = first.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in blocks)
     if may_be_mbox and first.startswith(b"From "):
         from milterd.sources.mbox import split_mbox
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import lmdb
 
@@ -41,9 +41,15 @@ def compact(path: str) -> tuple[int, int]:
 
 def restore(path: str, source: str) -> str | None:
     """Returns the name under which it kept a data file that was damaged or too new to be written to."""
-    files.missing_bytes(source, source)
-    files.check_structure(source, source)
-    with _checked(source, source) as backup:
+    with ExitStack() as opened:
+        try:
+            files.missing_bytes(source, source)
+            files.check_structure(source, source)
+            backup = opened.enter_context(_checked(source, source))
+        except DamagedError as error:
+            raise StoreError(
+                f"the backup {source} is damaged ({error.args[1]}): nothing was restored"
+            ) from None
         try:
             with open_store(path) as store:
                 if os.path.samefile(source, store.data_file):

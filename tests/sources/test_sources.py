@@ -77,6 +77,7 @@ def test_what_cannot_be_read_is_named(tmp_path, data, cause):
     "saved",
     [
         lambda raw: raw.replace(b"\n", b"\r\n"),
+        lambda raw: raw.replace(b"\n", b"\r"),
         lambda raw: b"\xef\xbb\xbf" + raw,
         lambda raw: raw.decode().encode("utf-16"),
         lambda raw: b"\n\n" + raw + b"\n\n",
