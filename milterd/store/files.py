@@ -11,6 +11,7 @@ import struct
 from contextlib import suppress
 
 from milterd.core.errors import MilterdError
+from milterd.core.settings import Settings
 
 DATA, LOCK = "data.mdb", "lock.mdb"
 LOCK_BYTES = 1 << 16
@@ -63,12 +64,19 @@ def make_directory(path: str) -> None:
     if os.path.isdir(path):
         return
     os.makedirs(path, mode=0o700, exist_ok=True)
-    if os.geteuid() == 0 and os.path.abspath(path) == "/var/lib/milterd":
+    if os.geteuid() == 0:
+        os.chown(path, *_rightful_owner(os.path.abspath(path)), follow_symlinks=False)
+
+
+def _rightful_owner(path: str) -> tuple[int, int]:
+    if path == Settings().store:
         import pwd
 
         with suppress(KeyError):
             service = pwd.getpwnam("milterd")
-            os.chown(path, service.pw_uid, service.pw_gid)
+            return service.pw_uid, service.pw_gid
+    parent = os.stat(os.path.dirname(path))
+    return parent.st_uid, parent.st_gid
 
 
 def create_file(path: str) -> int:

@@ -199,8 +199,7 @@ def test_no_damaged_page_crashes_a_command(site):
 def test_root_leaves_no_file_that_locks_the_service_out(open_path):
     require_root("a second account")
     site, service = Site(open_path), pwd.getpwnam("nobody")
-    site.store.mkdir(0o700)
-    os.chown(site.store, service.pw_uid, service.pw_gid)
+    os.chown(site.path, service.pw_uid, service.pw_gid)
     site.maildir(ANN).add(PILLS)
     for words in [*every_command(site), ["restore", site.path / "backup"]]:
         site.run(*words)
@@ -208,3 +207,4 @@ def test_root_leaves_no_file_that_locks_the_service_out(open_path):
             (service.pw_uid, 0o600)
         }
         (site.store / "lock.mdb").unlink()
+    assert site.store.stat().st_uid == service.pw_uid
