@@ -8,7 +8,7 @@ from typing import NamedTuple
 from milterd.core.headers import own_header_names
 
 EMPTY_LINE = re.compile(rb"\n\r?\n")
-NEXT_FIELD = re.compile(rb"\n(?![ \t])")
+NEXT_FIELD = re.compile(rb"\n(?![ \t])|\Z")
 LEAD = re.compile(rb"[ \t]|From (?![ \t]*:)")
 
 
@@ -23,6 +23,8 @@ class Unmarked(NamedTuple):
     def marked_head(self, headers: Iterable[tuple[str, str]]) -> bytes:
         """Everything up to the body, with these headers on top."""
         lines = [f"{name}: {value}".rstrip().encode() + self.newline for name, value in headers]
+        if lines and self.lead[-1:] not in b"\n":  # the message ends within its lead
+            lines.insert(0, self.newline)
         return b"".join([self.lead, *lines, self.head])
 
 

@@ -7,6 +7,7 @@ loop cuts up each received buffer, and the headers are put together in bulk.
 from collections.abc import Iterable
 from functools import lru_cache
 from io import BytesIO
+from itertools import repeat
 from typing import NamedTuple
 
 from milterd.milter import wire
@@ -113,10 +114,10 @@ class Session:
 
     def _take_headers(self, packets: list[bytes]) -> None:
         count = len(packets)
-        fields = b"".join(packets).split(b"\0")
-        packets.clear()
-        if fields.pop() or len(fields) != 2 * count:
+        fields = b"\0".join(packets).split(b"\0")  # of each: its name, its value, and nothing
+        if set(map(bytes.count, packets, repeat(0))) != {2} or any(fields[2::3]):
             raise ProtocolError("a header is not a name and a value")
+        del fields[2::3], packets[:]
         if self._agreement is None or self._in_body:
             raise ProtocolError("a header came out of turn")
         self.in_message = True

@@ -21,6 +21,7 @@ def rewritten(raw, headers=(), prefix="X-Spam"):
         (b" *****\nA: 1\n\n", b" *****\nX-Spam-Status: No\nX-Spam-Level:\nA: 1\n\n"),
         (b"\nX-Spam-Flag: body\n", b"X-Spam-Status: No\nX-Spam-Level:\n\nX-Spam-Flag: body\n"),
         (b"From : a\nA: 1\n\n", b"X-Spam-Status: No\nX-Spam-Level:\nFrom : a\nA: 1\n\n"),
+        (b" *****", b" *****\nX-Spam-Status: No\nX-Spam-Level:\n"),
         (b"", b"X-Spam-Status: No\nX-Spam-Level:\n"),
     ],
 )

@@ -108,6 +108,8 @@ def test_an_old_mta_gets_a_reply_to_every_step():
         (packet(b"O", b"\0\0\0\6"), "cut short"),
         (message(), "negotiation"),
         (offer() + packet(b"Z"), "unknown command"),
+        (offer() + packet(b"L", b"A\0b\0c") + packet(b"L", b"X-Spam-Flag\0YES\0"), "name and a value"),
+        (offer() + packet(b"L", b"A\0") + packet(b"L", b"\0B\0c\0"), "name and a value"),
         (offer() + packet(b"L", b"name\0"), "not a name and a value"),
         (offer() + packet(b"B", b"x") + packet(b"L", b"a\0b\0"), "out of turn"),
     ],
