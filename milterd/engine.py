@@ -23,14 +23,15 @@ class Reading(NamedTuple):
     terms: dict[str, Terms]  # by term scheme
 
 
+def read_mail(raw: bytes, settings: Settings) -> Reading:
+    """The costly half of scoring. It touches no store, so any thread may call it."""
+    message, method = read_message(raw), method_named(settings.method)
+    return Reading(message, {method.SCHEME: method.terms(message)})
+
+
 class Engine:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store, self.settings = store, settings
-
-    def read(self, raw: bytes) -> Reading:
-        """The costly half of scoring. Touches no store, so any thread may call it."""
-        message, method = read_message(raw), method_named(self.settings.method)
-        return Reading(message, {method.SCHEME: method.terms(message)})
 
     def score(self, reading: Reading, address: str | None) -> Verdict:
         """The verdict for one recipient, or the site's for None, even if they have opted out."""
@@ -39,7 +40,7 @@ class Engine:
 
     def judge(self, reading: Reading, addresses: Sequence[str]) -> Verdict | None:
         """The one verdict for a message to these recipients. None if all of them have opted out."""
-        mailboxes = dict.fromkeys(map(self._mailbox, addresses or [None]))
+        mailboxes = dict.fromkeys(map(self._mailbox, addresses)) or {None: None}
         wanted = [mailbox for mailbox in mailboxes if policy_of(mailbox, self.settings).enabled]
         if not wanted:
             return None

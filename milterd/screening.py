@@ -14,13 +14,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import cast
 
 from milterd import metrics
 from milterd.connections import Connection, Connections
 from milterd.core.settings import Settings
 from milterd.core.types import Verdict
-from milterd.engine import Engine, Reading
+from milterd.engine import Engine, Reading, read_mail
 from milterd.log import escaped, log
 from milterd.metrics import ErrorKind, Listener, Meter, PassReason
 from milterd.store.database import Store, StoreError
@@ -152,8 +151,8 @@ def warm_up(settings: Settings) -> None:
 def _read(raw: bytes, settings: Settings) -> Reading | str:
     """Or what went wrong. Any thread may call it."""
     try:
-        return Engine(cast(Store, None), settings).read(raw)  # reading touches no store
-    except BaseException as error:  # a panic in the MIME parser, which is in Rust, is no Exception
+        return read_mail(raw, settings)
+    except Exception as error:
         return _described(error)
 
 

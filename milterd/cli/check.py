@@ -16,7 +16,7 @@ from milterd.cli.terminal import Problems, printable, with_progress
 from milterd.core.headers import shown_scores
 from milterd.core.settings import Settings
 from milterd.core.types import Reason, Verdict
-from milterd.engine import Engine
+from milterd.engine import Engine, read_mail
 from milterd.sources import SourceError, read_paths
 from milterd.store.faults import open_store
 
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with open_store(settings.store) as store:
         engine = Engine(store, settings)
         for mail in mails if sys.stdout.isatty() else with_progress(mails, "messages"):
-            reading = engine.read(mail.raw)
+            reading = read_mail(mail.raw, settings)
             reasons = engine.explain(reading, arguments.user)[:SHOWN_REASONS] if arguments.explain else None
             sys.stdout.write(line_of(mail.source, engine.score(reading, arguments.user), reasons))
             scored += 1

@@ -16,6 +16,8 @@ class Example(NamedTuple):
 
 
 def example_of(raw: bytes, method: str) -> Example:
-    """The id is a hash of the terms, which delivery, filters' headers and storage formats leave alone."""
-    terms = method_named(method).terms(read_message(raw))
-    return Example(xxh3_64_intdigest(terms.astype(STORED_TERM, copy=False).tobytes()), terms)
+    """The id hashes the terms and the Message-ID, which delivery, filters and storage formats leave alone."""
+    message = read_message(raw)
+    terms = method_named(method).terms(message)
+    message_id = message.headers.get("message-id", "").strip().encode(errors="replace")
+    return Example(xxh3_64_intdigest(terms.astype(STORED_TERM, copy=False).tobytes() + message_id), terms)

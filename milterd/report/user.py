@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from milterd.core.headers import shown_scores
 from milterd.core.types import Verdict
-from milterd.engine import Engine, Reading
+from milterd.engine import Engine, read_mail, Reading
 from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
 from milterd.report.text import breakable, evidence_table, moment, tame
@@ -47,7 +47,7 @@ def _mail_parts(engine: Engine, mailbox: str, mail: Iterable[Filed], now: float)
     points, times = list[Point](), list[tuple[Place, float]]()
     doubts: dict[Place, list[Doubt]] = {"in Junk": [], "kept": []}
     for place, arrived, raw in mail:
-        reading = engine.read(raw)
+        reading = read_mail(raw, engine.settings)
         verdict = engine.score(reading, mailbox)
         points.append(Point(place, verdict.score))
         times.append((place, arrived))

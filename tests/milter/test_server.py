@@ -8,6 +8,7 @@ import pytest
 from bench.milter_client import MilterClient
 from milterd import metrics
 from milterd.core.settings import Policy, Settings
+from milterd import screening
 from milterd.engine import Engine
 from milterd.milter.server import protocol_factory
 from milterd.screening import INLINE_BYTES, Screener
@@ -46,10 +47,10 @@ def answer_to(screener, message, recipients=(ALICE,), **envelope):
     return talk(screener, conversation)
 
 
-@pytest.mark.parametrize(("step", "kind"), [("read", "parse"), ("judge", "score")])
+@pytest.mark.parametrize(("step", "kind"), [("read_mail", "parse"), ("Engine.judge", "score")])
 @pytest.mark.parametrize("message", [SPAM, LARGE], ids=["small", "large"])
 def test_an_internal_error_lets_the_message_through_unscored(screener, monkeypatch, step, kind, message):
-    monkeypatch.setattr(Engine, step, lambda *_: 1 / 0)
+    monkeypatch.setattr(f"milterd.screening.{step}", lambda *_: 1 / 0)
     assert answer_to(screener, FORGED + message) == ("continue", "", [], DELETED)
     assert screener.meter.value(metrics.ERRORS, kind) == 1
     assert screener.meter.value(metrics.UNSCORED, "milter", "error") == 1
@@ -63,13 +64,13 @@ def test_a_score_that_is_no_number_is_an_error(screener, monkeypatch):
 
 
 def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkeypatch):
-    is_stuck, may_go_on, read = threading.Event(), threading.Event(), Engine.read
+    is_stuck, may_go_on, read = threading.Event(), threading.Event(), screening.read_mail
 
-    def slow_read(engine, raw):
+    def slow_read(raw, settings):
         if raw.startswith(b"Slow"):
             is_stuck.set()
             may_go_on.wait(60)
-        return read(engine, raw)
+        return read(raw, settings)
 
     def conversation(connect):
         with connect() as slow, connect() as other:
@@ -82,7 +83,7 @@ def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkey
             waiting.join()
             return flags
 
-    monkeypatch.setattr(Engine, "read", slow_read)
+    monkeypatch.setattr(screening, "read_mail", slow_read)
     assert talk(screener, conversation) == [None, "YES"]
 
 

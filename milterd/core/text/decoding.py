@@ -38,7 +38,7 @@ def _base64_run(data: bytes) -> bytes:
 
 def text_of(data: bytes, charset: bytes = b"") -> str:
     """Without a known label, text is UTF-8 (RFC 6532) if it is valid as such, else Windows-1252."""
-    if codec := _CODECS.get(charset.decode("latin-1").lower().replace("-", "_")):
+    if charset and (codec := _CODECS.get(charset.decode("latin-1").lower().replace("-", "_"))):
         return data.decode(_SUPERSETS.get(codec, codec), "replace")
     try:
         return data.decode()
@@ -47,8 +47,8 @@ def text_of(data: bytes, charset: bytes = b"") -> str:
 
 
 def header_text(value: bytes) -> str:
-    if b"=?" not in value:
-        return text_of(value)
+    if value.find(b"=?") < 0:
+        return value.decode() if value.isascii() else text_of(value)
     plain, *rest = _ENCODED_WORD.split(value)
     runs = [(b"", plain)]
     for charset, encoding, data, plain in zip(*[iter(rest)] * 4, strict=True):

@@ -11,8 +11,21 @@ def both_ends(data: AnyStr, limit: int) -> AnyStr:
     """At most `limit` of `data`: repeated blocks go first, then the middle."""
     if len(data) <= limit:
         return data
-    data = data[:0].join(dict.fromkeys(data[at : at + BLOCK] for at in range(0, len(data), BLOCK)))
-    return data if len(data) <= limit else data[: limit // 2] + data[len(data) - limit // 2 :]
+    starts, join = range(0, len(data), BLOCK), data[:0].join
+    head = _distinct_blocks(data, starts, limit)
+    if len(join(head)) <= limit:
+        return join(head)
+    tail = join(reversed(_distinct_blocks(data, starts[::-1], limit // 2)))
+    return join(head)[: limit // 2] + tail[max(len(tail) - limit // 2, 0) :]
+
+
+def _distinct_blocks(data: AnyStr, starts: range, enough: int) -> dict[AnyStr, None]:
+    blocks: dict[AnyStr, None] = {}
+    for start in starts:
+        blocks[data[start : start + BLOCK]] = None
+        if (len(blocks) - 1) * BLOCK > enough:
+            break
+    return blocks
 
 
 def without_filler(text: str, limit: int) -> str:

@@ -6,6 +6,7 @@ reader cannot tell whether text is hidden, it keeps the text.
 
 import html
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 MAX_HIDING_STEPS = 100_000  # tags looked at to find where hidden elements end
@@ -13,9 +14,10 @@ MAX_ENTITIES = 20_000
 MAX_TAG = 4096
 
 _ATTRIBUTES = r"""[^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+')?[^>=]*+)*+>?"""
+# Comments, and elements whose content is no markup.
 _NOT_SHOWN = re.compile(
     r"<(?:!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
-    r"|(style|script|title)[\s>/][^<]*+(?:<(?!/\1)[^<]*+)*+)"
+    r"|(style|script|title|noframes|noembed|iframe|textarea)[\s>/][^<]*+(?:<(?!/\1)[^<]*+)*+)"
 )
 _BLOCK_TAG = re.compile(
     r"</?(?:t[dhr]|table|div|p|br|li|[ou]l|h[1-6r]|blockquote|center|pre|d[dt]|img|option|section)\b"
@@ -29,7 +31,7 @@ _HIDING_STYLE = re.compile(
 )
 _STYLED_TAG = re.compile(r"<([a-z]\w{0,20})\s(?:[^>]*\s)?style\s*+=\s*+(?:\"[^\">]*+|'[^'>]*+|[^\s>]*+)\Z")
 _VOID = frozenset(("img", "br", "hr", "input", "meta", "link", "area", "col", "wbr"))
-_COMMON_ENTITIES = {"&nbsp;": " ", "&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&zwnj;": "\u200c"}
+_unescape = lru_cache(1024)(html.unescape)
 _ENTITY = re.compile(r"&(?:#x?[\da-f]{1,12}|[a-z]\w{1,12});?")
 
 
@@ -40,17 +42,23 @@ class Page(NamedTuple):
 
 
 def read_html(source: str) -> Page:
-    source = _NOT_SHOWN.sub("", source.lower())
+    # As bytes, since only ASCII needs it here and str.lower is many times slower on anything else.
+    source = source.encode(errors="replace").lower().decode()
+    source = _NOT_SHOWN.sub(_unless_left_open, source)
     shown, hidden = _split_hidden(source)
     return Page(_text(shown), source, len("".join(_text(hidden).split())) if hidden else 0)
+
+
+def _unless_left_open(element: re.Match[str]) -> str:
+    """One that never ends is more likely quoted in an attribute, to blind filters, than meant."""
+    return element[0][1:] if element.end() == element.endpos and not element[0].endswith("-->") else ""
 
 
 def _text(source: str) -> str:
     text = _OTHER_TAG.sub("", _BLOCK_TAG.sub(" ", source))
     if "&" not in text:
         return text
-    for entity, character in _COMMON_ENTITIES.items():
-        text = text.replace(entity, character)
+    text = text.replace("&nbsp;", " ")
     if text.count("&") > MAX_ENTITIES:  # each costs a call, so keep those at both ends
         pieces = text.split("&")
         text = "&".join(pieces[: MAX_ENTITIES // 2] + pieces[-MAX_ENTITIES // 2 :])
@@ -58,7 +66,7 @@ def _text(source: str) -> str:
 
 
 def _unescaped(entity: re.Match[str]) -> str:
-    return html.unescape(entity[0])
+    return _unescape(entity[0])
 
 
 def _split_hidden(source: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 MAX_HEADER_BYTES = 4 << 20  # over all parts; what lies past it is read as text
+MIN_HEADER_BYTES = 256  # which each part may still have after that
 MAX_VALUE = 1024
 MAX_DASHED_LINES = 25_000  # lines that might be boundaries; past it, only the message's tail is searched
 TAIL = 128 << 10
@@ -23,15 +24,20 @@ _WANTED = re.compile(rb"\n(%s)[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)" % SENDER_HEADE
 # As in Postfix, the first line that is not a header ends them.
 _END_OF_HEADERS = re.compile(rb"\n(?![ \t]|(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}+(?:>?From (?![ \t]*:).*+\n)?")
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
 _MEDIA_TYPE = re.compile(rb"\s*\"?([\w.+-]{1,40}/[\w.+-]{1,80})")
-_PARAMETER = re.compile(rb"[;\s]([\w-]++)(?:\*\d*+)?(\*?)\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))")
+_VALUE = rb"(?:\*\d++)?(\*?)\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))"
+BOUNDARY, CHARSET, NAME = (
+    re.compile(rb"[;\s]%s%s" % (name, _VALUE), re.IGNORECASE)
+    for name in (b"boundary", b"charset", b"(?:file)?name")
+)
 
 Headers = dict[bytes, bytes]
 
 
 class Part(NamedTuple):
     media_type: bytes
-    parameters: dict[bytes, bytes]
+    charset: bytes
     headers: Headers
     start: int
     end: int
@@ -44,19 +50,22 @@ class _Container(NamedTuple):
     preamble: int  # its index among the parts
 
 
-def parameters_of(value: bytes) -> dict[bytes, bytes]:
-    """Continued values (RFC 2231) are joined."""
-    parameters: dict[bytes, bytes] = {}
-    for name, extended, quoted, bare in _PARAMETER.findall(value):
-        text = bare.rpartition(b"'")[2] if extended else bare
-        parameters[name.lower()] = parameters.get(name.lower(), b"") + (quoted or text)
-    return parameters
+def parameter(value: bytes, name: re.Pattern[bytes]) -> bytes:
+    """Empty if it is missing. The pieces of a continued value (RFC 2231) are joined."""
+    pieces = name.findall(value)
+    if len(pieces) > 1 and b"*0" not in value:
+        del pieces[1:]
+    return b"".join(
+        [quoted or (bare.rpartition(b"'")[2] if star else bare) for star, quoted, bare in pieces]
+    ).rstrip()
 
 
 class Walk:
     """After construction, `headers` are the message's own and `parts` its leaves, in order."""
 
     def __init__(self, raw: bytes) -> None:
+        if raw.find(b"\n") < 0:
+            raw = raw.replace(b"\r", b"\n")
         start = _first_header(raw, 0)
         # Every header is found by the line break before it.
         self.raw = raw if start and raw[start - 1] == 10 else b"\n" + raw[start:]
@@ -71,15 +80,15 @@ class Walk:
 
     def _headers_after(self, start: int) -> tuple[Headers, int]:
         """The first header of each wanted name, and the place of the line break that ends them all."""
-        limit = min(start + self._header_budget, len(self.raw))
+        limit = min(start + max(self._header_budget, MIN_HEADER_BYTES), len(self.raw))
         found = _END_OF_HEADERS.search(self.raw, start, limit)
         block = self.raw[start : found.start() if found else limit]
         self._header_budget -= len(block)
         headers: Headers = {}
         for match in _WANTED.finditer(block.lower()):
-            if match[1] not in headers:
+            if (name := match[1]) not in headers:
                 at, until = match.span(2)
-                headers[match[1]] = block[at:until].replace(b"\r", b"")[:MAX_VALUE]
+                headers[name] = block[at:until].replace(b"\r", b"")[:MAX_VALUE]
         return headers, start + len(block)
 
     def _begin_part(self, headers: Headers, start: int) -> int:
@@ -90,13 +99,14 @@ class Walk:
         content_type = headers.get(b"content-type", b"")
         found = _MEDIA_TYPE.match(content_type)
         media_type = found[1].lower() if found else b"text/plain"
-        parameters = parameters_of(content_type)
         alternative = self._open[-1].alternative if self._open else 0
-        if media_type.startswith(b"multipart/") and (boundary := parameters.get(b"boundary", b"").rstrip()):
+        if media_type.startswith(b"multipart/") and (boundary := parameter(content_type, BOUNDARY)):
             own = len(self.parts) + 1 if media_type == b"multipart/alternative" else alternative
             self._depth_of[boundary] = len(self._open)
             self._open.append(_Container(boundary, own, len(self.parts)))
-        self.parts.append(Part(media_type, parameters, headers, start, len(self.raw), alternative))
+        charset = parameter(content_type, CHARSET) if media_type.startswith(b"text/") else b""
+        content = found.end() if (found := _EMPTY_LINE.match(self.raw, start)) else start
+        self.parts.append(Part(media_type, charset, headers, content, len(self.raw), alternative))
         return start
 
     def _follow_boundaries(self, position: int) -> None:

@@ -5,7 +5,7 @@ import re
 from milterd.core.text.decoding import header_text, text_of, transfer_decoded
 from milterd.core.text.limits import both_ends, fair_shares, without_filler
 from milterd.core.text.markup import read_html
-from milterd.core.text.mime import Part, Walk, parameters_of
+from milterd.core.text.mime import NAME, Part, Walk, parameter
 from milterd.core.types import Message
 
 MAX_TEXT_BYTES = 2 << 20  # of all text parts together, markup included
@@ -59,12 +59,12 @@ def _is_passed_over(part: Part, with_html: set[int]) -> bool:
 
 def _traits_of(part: Part) -> list[str]:
     traits = [f"part {part.media_type.decode()}"]
-    if charset := part.parameters.get(b"charset"):
-        traits.append(f"charset {charset[:20].decode('latin-1').lower()}")
-    name = part.parameters.get(b"name")
-    if not name and b"content-disposition" in part.headers:
-        name = parameters_of(part.headers[b"content-disposition"]).get(b"filename")
-    if name:
+    if part.charset:
+        traits.append(f"charset {part.charset[:20].decode('latin-1').lower()}")
+    headers = part.headers
+    if name := parameter(
+        headers.get(b"content-disposition", b"") + b";" + headers.get(b"content-type", b""), NAME
+    ):
         _, dot, extension = header_text(name).lower().rpartition(".")
         if dot and extension.isalnum():
             traits.append(f"file .{extension[:10]}")
@@ -80,7 +80,7 @@ def _read_parts(raw: bytes, parts: list[Part], traits: list[str]) -> tuple[str, 
     shares = fair_shares(list(map(len, contents)), MAX_TEXT_BYTES)
     texts, links = [], []
     for part, content, share in zip(parts, contents, shares, strict=True):
-        text = source = text_of(both_ends(content, share), part.parameters.get(b"charset", b""))
+        text = source = text_of(both_ends(content, share), part.charset)
         if part.media_type == b"text/html":
             text, source, hidden = read_html(source)
             if hidden > MUCH_HIDDEN_TEXT:

@@ -26,6 +26,7 @@ from milterd.core.types import Message, Terms
 
 SCHEME = "terms-1"
 KIND_SHIFT = 28
+MAX_TERMS = 6000  # bounds a ledger entry; what goes is a random sample of the text's words
 
 
 class Kind(IntEnum):
@@ -67,7 +68,7 @@ def terms_of(message: Message) -> Terms:
     for kind, field in zip(_WORD_KINDS[1:], fields, strict=True):
         if field.unspaced is not None:
             groups.append(hash_unspaced(field.unspaced)[1] >> _TO_HASH | kind)
-    return distinct(np.concatenate(groups))
+    return distinct(np.concatenate(groups))[-MAX_TERMS:]
 
 
 def named_terms(message: Message) -> dict[int, str]:

@@ -36,8 +36,8 @@ def hash_words(letters: bytes, starts: Places, ends: Places) -> Terms:
     hashes *= _ODD_A
     last = eights[ends - 8]
     last &= _LAST.take(sizes, mode="clip")
-    last += sizes.view(np.uint64)
     last *= _ODD_B
+    last += sizes.view(np.uint64)
     hashes ^= hashes >> _HALF
     hashes += last
     return _mixed(hashes)

@@ -9,15 +9,17 @@ from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.logistic import sigmoid
 from milterd.core.models.default.pools import Rates, left_out_risks, pools_of
+from milterd.core.models.default.scoring import SiteLine
 from milterd.core.models.default.tuning import Tuning
-from milterd.core.text.terms import KIND_SHIFT, Kind
-from milterd.core.types import Evidence, Floats, Lesson, Model, Terms
+from milterd.core.types import Evidence, Floats, Lesson, Model
 
 FILTERED_SHIFT = 0.5
+GUESS_SPAM_PRIOR = 2000  # while guessing, spam is mostly what the site says it is
+SHARPNESS = 12  # of the step from doubt to a label
 
 
-class Evidences(NamedTuple):
-    """A mailbox's rates in both classes, and the priors within them."""
+class Tally(NamedTuple):
+    """A mailbox's rates in both classes, and the share of each that is the site's."""
 
     spam: Rates
     ham: Rates
@@ -33,15 +35,16 @@ class Mailbox:
         self.site, self.tuning = site, tuning
         self.mail = mail = Incidence([lesson.terms for lesson in lessons])
         self.rows = table.rows_of(site, mail.terms)
-        self.site_scores = self._site_scores()
-        evidence = np.array([lesson.evidence for lesson in lessons])
+        sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
+        self.site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
+        evidence = np.fromiter((lesson.evidence for lesson in lessons), int)
         self.is_spam = (evidence == Evidence.JUNKED) | (evidence == Evidence.TAUGHT_SPAM)
         self.is_ham = (evidence > Evidence.KEPT) & ~self.is_spam
         self.is_correction = evidence >= Evidence.RESCUED
         # People keep some spam and filters err, so these two only tilt a guess.
-        self._tilt = FILTERED_SHIFT * (evidence == Evidence.FILTERED) - tuning.kept_shift * (
-            evidence == Evidence.KEPT
-        )
+        self._tilt = np.where(evidence == Evidence.FILTERED, FILTERED_SHIFT, 0.0)
+        self._tilt[evidence == Evidence.KEPT] = -tuning.kept_shift
+        self._tilt[self.is_spam], self._tilt[self.is_ham] = np.inf, -np.inf
         # The copies of a campaign share their terms, so together they count as a few messages.
         novelty = mail.sum_by_message(1 / mail.frequencies) / mail.sizes
         self.weights = (
@@ -50,25 +53,7 @@ class Mailbox:
             * 0.5 ** (np.arange(len(lessons))[::-1] / tuning.half_life)
         )
 
-    def _site_scores(self) -> Floats:
-        """What `scoring.opinion` computes for one message, for all at once."""
-        spam_pool, ham_pool, linear, square = map(
-            self.mail.sum_by_message, self.rows.T[: table.SPAM_RATE].copy()
-        )
-        pooling, bias, _, _ = self.site.values["line"]
-        scores: Floats = (
-            linear / np.sqrt(square + 1) + pooling * np.log((spam_pool + 1) / (ham_pool + 1)) + bias
-        )
-        return scores
-
-    def labels(
-        self, scores: Floats, sharpness: float, spam_above: float, ham_below: float
-    ) -> tuple[Floats, Floats]:
-        """How much each message counts as spam and as ham. A doubtful one counts as neither."""
-        scores = np.where(self.is_spam, np.inf, np.where(self.is_ham, -np.inf, scores + self._tilt))
-        return sigmoid(sharpness * (scores - spam_above)), sigmoid(sharpness * (ham_below - scores))
-
-    def evidences(self, spam: Floats, ham: Floats, spam_prior: float, floor: float) -> Evidences:
+    def tally(self, spam: Floats, ham: Floats, spam_prior: float, floor: float) -> Tally:
         """Spam is shared and ham is personal, so the site's spam counts for more than its ham."""
         rates, priors, total = [], [], 0.0
         for counts, prior, column in (
@@ -80,25 +65,24 @@ class Mailbox:
             rates.append(Rates(by_term, counts / size))
             priors.append(prior / size)
             total += size
-        return Evidences(rates[0], rates[1], priors[0], priors[1], floor / total)
+        return Tally(rates[0], rates[1], priors[0], priors[1], floor / total)
 
-    def guess_scores(self) -> Floats:
-        """Each round scores every message with what the others taught, so that none vouches for itself."""
-        tuning, scores = self.tuning, self.site_scores
-        for done in range(tuning.rounds):
-            sharpness = tuning.sharpness if done else tuning.first_sharpness
-            spam, ham = self.labels(scores, sharpness, tuning.spam_above, tuning.ham_below)
-            known = self.evidences(spam, ham, tuning.guess_spam_prior, tuning.guess_floor)
-            spam_pool, ham_pool = pools_of(
-                self.mail, left_out_risks(self.mail, known.spam, known.ham, known.floor)
-            )
+    def guess(self) -> tuple[Floats, Floats]:
+        """How much each message counts as spam and as ham. A doubtful one counts as neither.
+
+        Each round scores a message with what the others taught, so that none vouches for itself.
+        """
+        tuning = self.tuning
+        spam, ham = self._labels(self.site_scores)
+        for _ in range(tuning.rounds):
+            tally = self.tally(spam, ham, GUESS_SPAM_PRIOR, tuning.guess_floor)
+            risks = left_out_risks(self.mail, tally.spam, tally.ham, tally.floor)
+            spam_pool, ham_pool = pools_of(self.mail, risks)
             pooled = np.log((spam_pool + tuning.guess_slack) / (ham_pool + tuning.guess_slack))
-            scores = tuning.anchor * self.site_scores + (1 - tuning.anchor) * pooled
-        return scores
+            spam, ham = self._labels(tuning.anchor * self.site_scores + (1 - tuning.anchor) * pooled)
+        return spam, ham
 
-
-def learnable_terms(lesson: Lesson) -> Terms:
-    """Of sent mail only the words, or spam that forges the user's own address would pass for ham."""
-    if lesson.evidence != Evidence.SENT:
-        return lesson.terms
-    return lesson.terms[lesson.terms < Kind.SENDER << KIND_SHIFT]
+    def _labels(self, scores: Floats) -> tuple[Floats, Floats]:
+        scores = scores + self._tilt
+        spam_above, ham_below = self.tuning.spam_above, self.tuning.ham_below
+        return sigmoid(SHARPNESS * (scores - spam_above)), sigmoid(SHARPNESS * (ham_below - scores))

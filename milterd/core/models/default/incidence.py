@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milterd.core.types import Floats, Terms
+from milterd.core.types import Floats, Mask, Terms
 
 
 class Incidence:
@@ -37,6 +37,6 @@ class Incidence:
     def sum_by_message(self, by_term: Floats) -> Floats:
         return self.sum_entries(self.spread_terms(by_term))
 
-    def sum_by_term(self, by_message: Floats) -> Floats:
+    def sum_by_term(self, by_message: Floats | Mask) -> Floats:
         weights = by_message.astype(np.float64, copy=False).repeat(self.sizes)
         return np.bincount(self._columns, weights).astype(np.float32)

@@ -1,7 +1,7 @@
 """Scores one message from the site's table and, if there is one, the recipient's overlay."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,23 @@ from milterd.core.types import Floats, Mask, Message, Model, Opinion, Reason, Te
 
 STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
 RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_UNIT).astype(np.float32)
+MAX_UNKNOWN = 40  # terms that count, or a log file or a new language would be spam for its words alone
 CORRECTED_MARGIN = 3.0  # log odds beyond the default cut
+
+Real = TypeVar("Real", float, Floats)
+
+
+class SiteLine(NamedTuple):
+    """From the sums of a message's rows in the site's table to a score, and from that to log odds."""
+
+    pooling: float
+    bias: float
+    slope: float
+    intercept: float
+
+    def score(self, spam_pool: Real, ham_pool: Real, linear: Real, square: Real) -> Real:
+        pooled: Real = np.log((spam_pool + 1) / (ham_pool + 1))
+        return linear / (square + 1) ** 0.5 + self.pooling * pooled + self.bias  # type: ignore[no-any-return]
 
 
 class Line(NamedTuple):
@@ -26,6 +42,10 @@ class Line(NamedTuple):
     site: float
     intercept: float
 
+    def log_odds(self, spam_pool: Real, ham_pool: Real, site_score: Real) -> Real:
+        pooled: Real = self.spam * np.log(spam_pool + self.slack) - self.ham * np.log(ham_pool + self.slack)
+        return pooled + self.site * site_score + self.intercept
+
 
 class Fallback(NamedTuple):
     """The risk of a term that the overlay lacks follows from the site's rates as they are today."""
@@ -34,7 +54,6 @@ class Fallback(NamedTuple):
     ham_prior: float
     floor: float
     unknown: float  # what a term that the site lacks too adds to the spam pool
-    max_unknown: float
 
     def risks(self, rows: Floats) -> Floats:
         spam = rows[:, table.SPAM_RATE] * self.spam_prior + self.floor
@@ -44,20 +63,17 @@ class Fallback(NamedTuple):
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     rows = table.rows_of(site, terms)
     spam_pool, ham_pool, linear, square, _, _ = np.ones(len(rows), np.float32).dot(rows).tolist()
-    pooling, bias, slope, intercept = site.values["line"]
-    score = linear / math.sqrt(square + 1) + pooling * math.log((spam_pool + 1) / (ham_pool + 1)) + bias
+    site_line = SiteLine(*site.values["line"])
+    score = float(site_line.score(spam_pool, ham_pool, linear, square))
+    log_odds = site_line.slope * score + site_line.intercept
     if personal is None:
-        return Opinion(slope * score + intercept, spam_pool, ham_pool)
+        return Opinion(log_odds, spam_pool, ham_pool)
     fallback, line = Fallback(*personal.values["fallback"]), Line(*personal.values["line"])
     risks, own = _risks(personal, fallback, terms, rows)
-    unknown = len(terms) - np.count_nonzero(np.logical_or(own, rows[:, table.SQUARE]))
+    unknown = len(terms) - int(np.count_nonzero(np.logical_or(own, rows[:, table.SQUARE])))
     spam_pool, ham_pool = (float(np.add.reduce(pool)) for pool in excess(risks))
-    spam_pool += fallback.unknown * min(unknown, fallback.max_unknown)
-    pooled = line.spam * math.log(spam_pool + line.slack) - line.ham * math.log(ham_pool + line.slack)
-    trust = personal.values["trust"]
-    log_odds = trust * (pooled + line.site * score + line.intercept) + (1 - trust) * (
-        slope * score + intercept
-    )
+    spam_pool += fallback.unknown * min(unknown, MAX_UNKNOWN)
+    log_odds += personal.values["trust"] * (float(line.log_odds(spam_pool, ham_pool, score)) - log_odds)
     return Opinion(_corrected(personal, terms, log_odds), spam_pool, ham_pool)
 
 
@@ -83,7 +99,8 @@ def explain(site: Model, personal: Model | None, message: Message) -> list[Reaso
     """A term's weight is the log of its relative risk."""
     terms, names = terms_of(message), named_terms(message)
     rows = table.rows_of(site, terms)
-    risks, own = (1 + rows[:, table.FOR_SPAM]) / (1 + rows[:, table.FOR_HAM]), np.zeros(len(terms), np.bool_)
+    risks: Floats = (1 + rows[:, table.FOR_SPAM]) / (1 + rows[:, table.FOR_HAM])
+    own = np.zeros(len(terms), np.bool_)
     reasons = []
     if personal:
         risks, own = _risks(personal, Fallback(*personal.values["fallback"]), terms, rows)

@@ -4,41 +4,37 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    site_pooling: float = 0.13
-    small_site_pooling: float = 25
+    # Guessing a mailbox's labels. Scores are on the site model's scale, where 0 is undecided.
     rounds: int = 3
-    first_sharpness: float = 5
-    sharpness: float = 12
-    spam_above: float = 0.7
-    ham_below: float = -0.7
-    last_spam_above: float = 0.9
-    last_ham_below: float = -0.5
-    anchor: float = 0.5
-    guess_spam_prior: float = 2000
-    spam_prior: float = 90
-    ham_prior: float = 11
-    guess_floor: float = 1.1
-    floor: float = 0.2
+    spam_above: float = 1.35
+    ham_below: float = -0.85
+    kept_shift: float = 4.5  # how much hammier mail is for having been read and long kept
+    anchor: float = 0.5  # the site's part in each round's scores
+    guess_floor: float = 0.7
     guess_slack: float = 4
-    slack: float = 7
-    novelty: float = 0.11
-    length_power: float = 0.5
-    half_life: float = 6000
-    label_weight: float = 6
-    ham_label_weight: float = 1
-    kept_shift: float = 4
-    spam_share: float = 0.1
-    unknown_risk: float = 6
-    max_unknown: float = 60
-    ham_slope: float = 0.9
-    site_weight: float = 0.35
-    site_decay: float = 2.5
-    cut: float = 1.7
-    cut_by_mean: float = 0.1
-    cut_by_spread: float = 0.45
-    cut_by_site: float = 0.0
-    gradual: float = 10
-    steepness: float = 2
+
+    # What one message counts for.
+    novelty: float = 0.15  # the share of new terms below which it counts for less than one
+    length_power: float = 0.8
+    half_life: float = 3000  # in messages
+    label_weight: float = 10
+    usual_spam_share: float = 0.25  # with less spam than this, guesses of spam are trusted less
+
+    # The mailbox's weights. A floor is added to each rate; priors are in messages.
+    spam_prior: float = 130
+    ham_prior: float = 9
+    floor: float = 0.08
+    unknown_risk: float = 9
+
+    # The mailbox's line.
+    slack: float = 8
+    ham_slope: float = 0.93
+    site_odds: float = 2.5  # the site's weight against the pools', were it sure of every message
+    site_decay: float = 4.3
+    cut: float = 1.9
+    cut_by_site: float = 0.6
+    cut_without_spam: float = 0.6
+    gradual: float = 4  # messages at which the overlay has half its say
 
 
 TUNING = Tuning()

@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milterd.core.text.reading import read_message
+from milterd.core.text.terms import named_terms, terms_of
+from milterd.core.text.words import split_words, word_hashes
+from milterd.core.types import Message
+from tests.hostile_mail import encoded, mixed
+
+
+def names(message):
+    return set(named_terms(message).values())
+
+
+def hash_by_the_book(word):
+    """The formula in plain integers, which know no platform."""
+    mask = (1 << 64) - 1
+    first = int.from_bytes(word[:8], "little") * 0x9E3779B97F4A7C15 & mask
+    last = int.from_bytes(word[-8:], "little") if len(word) > 8 else 0
+    mixed = (first ^ first >> 32) + last * 0xC2B2AE3D27D4EB4F + len(word) & mask
+    return ((mixed ^ mixed >> 32) * 0xFF51AFD7ED558CCD & mask) >> 32
+
+
+@given(st.lists(st.text("abcxyz019", min_size=1, max_size=30)))
+def test_a_word_has_one_hash_wherever_it_stands(words):
+    assert word_hashes(" ,".join(words)).tolist() == [hash_by_the_book(word.encode()) for word in words]
+
+
+def test_hashes_seldom_collide():
+    assert len(set(word_hashes(" ".join(f"{n} word{n}suffix" for n in range(50_000))).tolist())) > 99_990
+
+
+@pytest.mark.parametrize(
+    ("disguise", "trick"),
+    [
+        ("VÏÁGRA", None),
+        ("ｖｉａｇｒａ", None),
+        ("vi\u0301agra", None),
+        ("vi\u200b\u200bag\u00adra", "invisible characters"),
+        ("viаgrа", "look-alike letters"),
+        ("𝐯𝐢𝐚𝐠𝐫𝐚", "styled letters"),
+    ],
+)
+def test_a_disguise_is_folded_and_becomes_a_term(disguise, trick):
+    clean, found = named_terms(Message(body="viagra")), named_terms(Message(body=disguise))
+    assert clean.keys() <= found.keys()
+    assert [found[term] for term in found.keys() - clean.keys()] == ([trick] if trick else [])
+
+
+@pytest.mark.parametrize("text", ["Привет, мир and hello", "καλημέρα", "a \u200c b", "नमस्ते दुनिया"])
+def test_honest_text_is_no_trick(text):
+    assert len(terms_of(Message(body=text))) == len(set(split_words(text)))
+
+
+def test_text_without_spaces_gives_pairs_of_characters():
+    assert split_words("买 便宜药 now") == ["买", "便宜", "宜药", "药", "now"]
+    assert set(word_hashes("便宜").tolist()) & set(word_hashes("很便宜的").tolist())
+
+
+def test_a_word_is_another_term_in_another_field():
+    message = Message("cash", "cash", {"from": "Cash", "to": "cash"}, ["www.shop.cash.co.uk"])
+    expected = {
+        "cash",
+        "subject:cash",
+        "sender:cash",
+        "recipient:cash",
+        "link:cash.co.uk",
+        "link:shop.cash.co.uk",
+    }
+    assert names(message) == expected
+
+
+def test_mail_with_only_an_image_has_terms():
+    found = names(
+        read_message(b"Message-ID: <a1.b2@mx.bulk.example>\n" + mixed(encoded(b"GIF89a", b"image/gif")))
+    )
+    assert {"part image/gif", "sender:example", "id-shape:x.x", "id-domain:bulk.example"} <= found
