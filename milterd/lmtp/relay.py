@@ -64,7 +64,11 @@ class Relay:
 
 
 def _for_wire(raw: bytes, prefix: str) -> Unmarked:
-    return unmark(stuffed(raw), prefix)._replace(newline=b"\r\n")
+    message = unmark(stuffed(raw), prefix)._replace(newline=b"\r\n")
+    rest = b"" if message.body else message.lead + message.head
+    if rest and not rest.endswith(b"\r\n"):  # a forged last header took with it the CRLF before the final dot
+        return message._replace(body=memoryview(b"\r\n"))
+    return message
 
 
 def _quoted(reply: Reply) -> str:

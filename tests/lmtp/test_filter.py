@@ -143,3 +143,8 @@ def test_policy_applies_to_each_recipient_and_never_rejects(start_filter, hop):
         assert client.send(HAM, "anyone@strict.example", BOB) == ["250", "250"]
     assert hop.copies[0].content == SPAM
     assert [is_flagged(copy.content) for copy in hop.copies[1:]] == [True, True, False]
+
+
+def test_a_forged_last_header_after_a_bare_line_feed_does_not_stall_the_next_hop(client, hop):
+    assert client.send(b"Subject: hi\nX-Spam-Flag: YES\r\n", "ann@example.com") == ["250"]
+    assert hop.copies[0].content.endswith(b"\r\nSubject: hi\n\r\n")
