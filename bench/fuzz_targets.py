@@ -27,7 +27,7 @@ from milterd.lmtp.wire import XFORWARD_NAMES, Content, parse_path, stuffed, xfor
 from milterd.milter.protocol import Session
 from milterd.milter.wire import ProtocolError
 from milterd.spamd.replies import verdict_reply
-from milterd.spamd.requests import RefusalError, Request, RequestParser, inflated
+from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParser, inflated
 
 PREFIX = "X-Spam"
 VERDICT = Verdict(7.0, 5.0, 0.99, True, False, "site", 2.0, 1.0)
@@ -248,6 +248,8 @@ SPAMD_SEEDS = [
         for head, message in (
             (b"PROCESS SPAMC/1.5\r\nUser: ann", PLAIN),
             (b"REPORT SPAMC/1.2", MULTIPART),
+            (b"CHECK SPAMC/1.5\r\nUser: " + b"a" * (MAX_HEAD - 50), b"b" * SPAMD_LIMIT),
+            (b"CHECK SPAMC/1.5\r\nCompress: zlib", zlib.compress(bytes(SPAMD_LIMIT))),
             (b"SYMBOLS SPAMC/1.5\r\nCompress: zlib", zlib.compress(PLAIN)),
             (b"TELL SPAMC/1.5\r\nMessage-class: spam\r\nSet: local", PLAIN),
         )

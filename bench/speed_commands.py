@@ -1,0 +1,107 @@
+"""The rows of bench.speed that time whole processes."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from bench import peers, stores
+from bench.clients import PERSONAL
+from bench.mail import write_files
+from bench.measuring import BenchError, Target, interleaved, print_ratio, require_classifying, run
+from bench.stores import USER
+from bench.workbench import Workbench
+from milterd.store.database import SITE, Store
+from milterd.store.state import read_standing
+
+STARTS_A_ROUND = 3
+MIN_DISTINCT = 0.85  # a corpus has repeats of its own, which milterd reads but learns once
+
+
+def _bulk_files(bench: Workbench) -> Iterator[tuple[str, Path]]:
+    for number, (name, mails) in enumerate(bench.real_mail(bench.options.bulk).items()):
+        directory = bench.directory / f"bulk{number}"
+        if not directory.exists():
+            write_files(directory, mails)
+        yield name, directory
+
+
+def _require_classifying(who: str, directory: Path, flagged: list[bool]) -> None:
+    truth = [kind == "spam" for kind in ("ham", "spam") for _ in (directory / kind).iterdir()]
+    require_classifying(who, flagged, truth)
+
+
+def _check_with_bogofilter(home: Path, directory: Path) -> float:
+    """Its own cut of 0.99 leaves much spam unsure, so its score is cut at 0.6."""
+    result = peers.bogofilter(home, "-T", [directory / "ham", directory / "spam"])
+    scores = [float(line.split()[-1]) for line in result.output.splitlines()]
+    _require_classifying("bogofilter", directory, [score > 0.6 for score in scores])
+    return result.cpu
+
+
+def _check_with_milterd(store: Path, directory: Path, model: str = PERSONAL) -> float:
+    result = stores.milterd("check", store, "--user", USER, directory / "ham", directory / "spam")
+    lines = [line for line in result.output.splitlines() if line.endswith(model)]
+    _require_classifying("milterd check", directory, [": spam " in line for line in lines])
+    return result.cpu
+
+
+def check(bench: Workbench) -> None:
+    home = bench.directory / "bogofilter"
+    peers.train_bogofilter(home, bench.learned_files)
+    for name, directory in _bulk_files(bench):
+        theirs, ours = partial(_check_with_bogofilter, home), partial(_check_with_milterd, bench.store)
+        trials = {"theirs": partial(theirs, directory), "ours": partial(ours, directory)}
+        costs = interleaved(bench.options.bulk_rounds, trials)
+        what = f"bogofilter / `check`, {bench.options.bulk:,} messages"
+        print_ratio(what, name, "CPU s", *costs.values(), Target(least=2))
+
+
+def train(bench: Workbench) -> None:
+    """What each has learned is then tried on the mail that the other rows learn, which is new to it."""
+    home = bench.directory / "trained"
+
+    def theirs(directory: Path) -> float:
+        seconds = peers.train_bogofilter(home, directory)
+        _check_with_bogofilter(home, samples[directory])
+        shutil.rmtree(home)
+        return seconds
+
+    def ours(directory: Path) -> float:
+        seconds = stores.train(home, directory).wall
+        _check_with_milterd(home, samples[directory], "model=site")
+        with Store(str(home)) as store, store.read() as transaction:
+            learned = sum(read_standing(transaction, SITE).fit.counts)
+        if learned < MIN_DISTINCT * bench.options.bulk:
+            raise BenchError(f"milterd learned only {learned} of {bench.options.bulk} messages")
+        shutil.rmtree(home)
+        return seconds
+
+    samples = {}
+    for name, directory in _bulk_files(bench):
+        samples[directory] = directory.with_suffix(".sample")
+        write_files(samples[directory], bench.corpora[name].to_learn[:100])
+        trials = {"theirs": partial(theirs, directory), "ours": partial(ours, directory)}
+        costs = interleaved(bench.options.bulk_rounds, trials)
+        what = f"bogofilter / `train`, {bench.options.bulk:,} messages"
+        print_ratio(what, name, "wall s", *costs.values(), Target(least=1))
+
+
+def start(bench: Workbench) -> None:
+    (file,) = write_files(bench.directory / "single", bench.first.to_time[:1])
+    bare = partial(run, sys.executable, "-c", "import numpy, lmdb")
+    trials = {
+        "ours": partial(stores.milterd, "check", bench.store, "--user", USER, file),
+        "": bare,
+        ", one BLAS thread as in milterd": partial(bare, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"}),
+    }
+    runs = interleaved(STARTS_A_ROUND * bench.rounds, trials)
+    if not all(PERSONAL in each.output for each in runs["ours"]):
+        raise BenchError("milterd check did not score with a personal model")
+    times = {name: [1000 * each.wall for each in results] for name, results in runs.items()}
+    ours = times.pop("ours")
+    for how, theirs in times.items():
+        what = f"`check` on one message / importing numpy and lmdb{how}"
+        print_ratio(what, bench.first_name, "wall ms", ours, theirs, Target(most=1.5))
