@@ -21,6 +21,7 @@ ErrorKind: TypeAlias = Literal[
     "protocol",
     "next_hop",
     "learn",
+    "hub",
     "connection_limit",
     "memory_limit",
     "timeout",

@@ -33,6 +33,12 @@ groups:
         annotations:
           summary: The content filter keeps deferring mail. Check its next hop with milterd doctor.
 
+      - alert: MilterdHubLagging
+        expr: milterd_hub_lag_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: No word from the hub for 5 minutes, so mail is scored with older models. Run milterd doctor.
+
       - alert: MilterdNightlyStale
         expr: time() - (milterd_nightly_last_run_timestamp_seconds > 0) > 36 * 3600
         labels: {severity: warning}

@@ -1,7 +1,7 @@
 """Checks the installation, and says how to fix what is wrong. Run it as root.
 
-It checks the store, permissions, Postfix's settings, the mailbox template and the last nightly
-run, and sends a probe through each listener. It delivers no mail and teaches nothing.
+It checks the store, the hub, permissions, Postfix's settings, the mailbox template and the last
+nightly run, and sends a probe through each listener. It delivers no mail and teaches nothing.
 Exits with 1 if a check fails; a warning does not count.
 
 The listeners are those of the config file. If 'serve' was given others, name them here too.
@@ -29,6 +29,8 @@ from milterd.endpoint import Endpoint, parse_endpoint
 from milterd.nightly.folders import Tree
 from milterd.nightly.night import wanted_homes
 from milterd.nightly.template import homes_of, open_home
+from milterd.store.database import Store
+from milterd.store.summary import HubState
 
 OPENED_MAILBOXES = 10
 
@@ -52,6 +54,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         _endpoints(arguments, settings),
         arguments.postfix,
         partial(_count_mailboxes, settings),
+        partial(_hub_state, settings.hub) if settings.hub else None,
     )
     grades = []
     for topic, finding in examine(installation):
@@ -75,6 +78,12 @@ def _endpoints(arguments: argparse.Namespace, settings: Settings) -> dict[str, E
     if "lmtp" in addresses and (next_hop := arguments.next_hop or settings.listen.next_hop):
         addresses["next_hop"] = next_hop
     return {name: parse_endpoint(address) for name, address in addresses.items()}
+
+
+def _hub_state(url: str, store: Store) -> HubState:
+    from milterd.hub.health import hub_state
+
+    return hub_state(url, store)
 
 
 def _count_mailboxes(settings: Settings, template: str, report: Callable[[str], None]) -> int:

@@ -12,12 +12,12 @@ examples:
 
 import argparse
 
-from milterd.cli.terminal import counted, printable
+from milterd.cli.hosts import learning
+from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.learning.learner import Learner
 from milterd.sources import read_paths
-from milterd.store.faults import open_store
+from milterd.store.database import SITE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,14 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.user is None and not arguments.paths:
         raise MilterdError("nothing to forget: give --user ADDRESS, a PATH, or both")
-    name = printable(arguments.user or "site")
-    with open_store(settings.store) as store:
-        learner = Learner(store, settings)
+    name, problems = printable(arguments.user or "site"), Problems()
+    with learning(settings, problems) as (learner, peers):
+        peers.fetch({learner.owner_of(arguments.user), SITE})
         if arguments.paths:
             forgotten = learner.forget(arguments.user, (mail.raw for mail in read_paths(arguments.paths)))
             print(f"{name}: forgot {counted(forgotten, 'message')}")
-        elif learner.knows(arguments.user):
+        elif learner.knows(arguments.user) or settings.hub:  # another host may not have sent the user yet
             print(f"{name}: forgot the user and {counted(learner.forget(arguments.user, None), 'message')}")
         else:
             print(f"{name}: the store holds nothing on this user")
-    return 0
+    return problems.exit_status

@@ -13,14 +13,15 @@ import argparse
 import gc
 import time
 
+from milterd.cli.hosts import learning, peers_of
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
+from milterd.learning.peers import Peers
 from milterd.nightly import night
 from milterd.nightly.template import Home, homes_of
 from milterd.nightly.visit import Visit
-from milterd.store.faults import open_store
 from milterd.store.summary import Night
 
 SHOWN_PROBLEMS = 5  # of one mailbox
@@ -44,12 +45,13 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise MilterdError("--all needs --maildirs TEMPLATE, or mailboxes.template in the config")
     if arguments.maildirs or not arguments.maildir:
         raise MilterdError("--user needs that user's MAILDIR, and takes no --maildirs")
-    with open_store(settings.store) as store:
-        visit = night.visit_one(Learner(store, settings), Home(arguments.user, arguments.maildir))
+    problems = Problems()
+    with learning(settings, problems) as (learner, peers):
+        visit = night.visit_one(learner, peers, Home(arguments.user, arguments.maildir))
     _report(visit)
     outcome = "updated" if visit.published else "held back" if visit.held else "unchanged"
     print(f"{printable(visit.address)}: read {counted(visit.messages, 'message')}, model {outcome}")
-    return int(visit.failed)
+    return int(visit.failed) or problems.exit_status
 
 
 def _all(template: str, settings: Settings) -> int:
@@ -57,28 +59,38 @@ def _all(template: str, settings: Settings) -> int:
     homes = list(homes_of(template, problems.report))
     if not homes:
         raise MilterdError(f"no mailbox matches {template}; is the mail's file system mounted?")
-    with open_store(settings.store) as store:
-        night.begin_night(Learner(store, settings))
+    outage = Problems()
+    with learning(settings, outage) as (learner, peers):
+        night.begin_night(learner, peers)
+    connect = _alone if outage.count else peers_of
     wanted = night.wanted_homes(homes, settings, warn)
-    messages = published = held = 0
-    for visit in with_progress(night.visit_all(wanted, settings), "mailboxes", len(wanted)):
+    messages = published = held = elsewhere = 0
+    for visit in with_progress(night.visit_all(wanted, settings, connect), "mailboxes", len(wanted)):
         _report(visit)
         messages, published = messages + visit.messages, published + visit.published
         held += visit.held is not None
+        elsewhere += visit.elsewhere
         problems.count += visit.failed
-    with open_store(settings.store) as store:
-        ending = night.end_night(Learner(store, settings), homes)
+    with learning(settings, outage := Problems()) as (learner, peers):
+        ending = night.end_night(learner, peers, homes)
         if ending.site_held:
             warn(f"the new site model is held back: {ending.site_held}")
             held += 1
         seconds = time.monotonic() - started
-        night.record_night(store, Night(time.time(), seconds, problems.count, len(wanted), messages, held))
+        record = Night(time.time(), seconds, problems.count, len(wanted), messages, held)
+        night.record_night(learner.store, record)
     print(
         f"mailboxes={len(wanted)} messages={messages} updated={published} held_back={held}"
         f" failed={problems.count} dropped={ending.dropped}"
         f" site={'updated' if ending.site_published else 'unchanged'} seconds={seconds:.1f}"
+        + (f" on_other_hosts={elsewhere}" if settings.hub else "")
     )
-    return problems.exit_status
+    return problems.exit_status or outage.exit_status
+
+
+def _alone(_: Learner) -> Peers:
+    """Spares each batch of mailboxes the wait for a hub that is down."""
+    return Peers()
 
 
 def _report(visit: Visit) -> None:

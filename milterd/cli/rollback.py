@@ -10,10 +10,9 @@ examples:
 
 import argparse
 
-from milterd.cli.terminal import counted, printable
+from milterd.cli.hosts import learning
+from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.settings import Settings
-from milterd.learning.learner import Learner
-from milterd.store.faults import open_store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    with open_store(settings.store) as store:
-        undone = Learner(store, settings).roll_back(arguments.user)
+    problems = Problems()
+    with learning(settings, problems) as (learner, peers):
+        peers.fetch([learner.owner_of(arguments.user)])
+        undone = learner.roll_back(arguments.user)
     name = printable(arguments.user or "site")
     print(f"{name}: back at the previous model, {counted(undone, 'lesson')} undone")
-    return 0
+    return problems.exit_status

@@ -14,6 +14,7 @@ SIGHUP reloads the config file. SIGTERM and Ctrl-C finish the messages in flight
 
 import argparse
 import gc
+import time
 from functools import partial
 
 from milterd import __version__
@@ -70,12 +71,25 @@ def _serve(arguments: argparse.Namespace, settings: Settings, listeners: list[Li
 
     crew = Crew(settings, load, listeners)
     crew.staff(partial(_protocol_factory, crew))
+    if settings.hub:
+        _add_hub_children(crew, settings.hub, sends=any(each.name == "spamd-tell" for each in listeners))
     supervisor = Supervisor(crew.children, crew.report)
     gc.freeze()  # else the collector would copy the shared pages into every worker
     supervisor.run(partial(_announce, listeners, settings), crew.reload)
     close_listeners(listeners)  # while the workers drain, an MTA is refused at once instead of waiting
     log.say("stopping")
     supervisor.stop()
+
+
+def _add_hub_children(crew: Crew, url: str, sends: bool) -> None:
+    from milterd.hub.children import Follower, Sender
+    from milterd.hub.connection import parse_url
+
+    parse_url(url)
+    crew.hub_current_at[0] = time.monotonic()
+    crew.add_helper("hub follower", lambda screener: Follower(screener, url, crew.hub_current_at).run)
+    if sends:
+        crew.add_helper("hub sender", lambda screener: Sender(screener, url).run)
 
 
 def _named(arguments: argparse.Namespace) -> set[str]:
@@ -120,7 +134,7 @@ def _protocol_factory(crew: Crew, listening: Listening, screener: Screener) -> P
     if listening.name == "metrics":
         from milterd.daemon import exporter
 
-        return exporter.protocol_factory(screener, crew.meters)
+        return exporter.protocol_factory(screener, crew.meters, crew.hub_current_at)
     from milterd.spamd import server as spamd
 
     return spamd.protocol_factory(screener, allow_tell=listening.name == "spamd-tell")

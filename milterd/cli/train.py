@@ -14,11 +14,12 @@ import argparse
 import gc
 import os
 
+from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.learning.examples import Example
-from milterd.learning.learner import HeldBackError, Learner
+from milterd.learning.learner import HeldBackError
 from milterd.learning.reading import Found, read_examples
 from milterd.learning.site import ENOUGH_WITHOUT_STARTER
 from milterd.store.faults import open_store
@@ -50,13 +51,14 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     ham, spam = _by_class(list(with_progress(found, "messages")))
     if not ham and not spam:
         raise MilterdError(f"no messages to learn in {', '.join(paths)}")
-    with open_store(settings.store) as store:
+    with learning(settings, problems) as (learner, peers):
+        peers.fetch([learner.owner_of(arguments.user)])
         try:
-            taught = Learner(store, settings).teach_examples(arguments.user, ham, spam, arguments.force)
+            taught = learner.teach_examples(arguments.user, ham, spam, arguments.force)
         except HeldBackError as error:
             advice = ". Are --ham and --spam swapped? If not, add --force" if error.can_be_forced else ""
             raise MilterdError(f"{error}{advice}") from error
-        summary = summarize(store)
+        summary = summarize(learner.store)
     print(
         f"{printable(arguments.user or 'site')}: read {len(ham):,} ham and {len(spam):,} spam,"
         f" learned {taught.learned:,} ({taught.relabelled:,} relabelled)"

@@ -5,7 +5,7 @@ and keeps enough of its past to undo the changes behind the current model.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
@@ -195,6 +195,21 @@ class Ledger:
         self.unfitted, self.fitted = {}, {}
         return len(undo)
 
+    def absorb(self, others: Entries, rollbacks: Container[float]) -> bool:
+        """Takes from another host's ledger each entry that overrules ours. `rollbacks` are their times.
+
+        Returns whether one of them undid a lesson, which is then beyond the reach of a rollback.
+        """
+        lessons, retracted = self.needed_terms(), False
+        for key, other in others.items():
+            entry = self.entries.get(key)
+            if entry is None or _authority(other, rollbacks) > _authority(entry, rollbacks):
+                self._record(key, entry, other)
+                retracted |= key in lessons and (other.evidence == MUTED or other.changed in rollbacks)
+        if retracted:
+            self.unfitted, self.fitted = {}, {}
+        return retracted
+
     def mark_fitted(self) -> None:
         self.fitted, self.unfitted = self.unfitted, {}
 
@@ -226,6 +241,13 @@ class Ledger:
             self.unfitted.setdefault(key, entry)
         if key in self.unfitted and self.unfitted[key] is None:  # it came and went unseen
             del self.unfitted[key]
+
+
+def _authority(entry: Entry, rollbacks: Container[float]) -> tuple[float, int]:
+    """A person's latest act decides. Without one, the stronger evidence does."""
+    if entry.changed in rollbacks:
+        return entry.changed, entry.evidence
+    return entry.when if entry.evidence == MUTED or is_deliberate(entry.evidence) else 0, entry.evidence
 
 
 def _one_for_each_message(sightings: Iterable[Sighting]) -> Iterable[Sighting]:

@@ -1,6 +1,7 @@
 """The checks that a new model must pass before it is published. Each returns the reason, or None."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,10 +17,19 @@ SWAPPED_LEAST, SWAPPED_PART = 25, 0.6  # of each class
 
 
 def unsound(model: Model) -> str | None:
-    numbers = [np.array(v) for v in model.values.values() if isinstance(v, float)]
-    if all(np.isfinite(a).all() for a in (*numbers, *model.arrays.values()) if a.dtype.kind == "f"):
+    floats = (array for array in model.arrays.values() if array.dtype.kind == "f")
+    if _are_finite(model.values.values()) and all(np.isfinite(array).all() for array in floats):
         return None
     return "it holds numbers that are not finite"
+
+
+def _are_finite(values: Iterable[object]) -> bool:
+    for value in values:
+        if isinstance(value, float) and not math.isfinite(value):
+            return False
+        if isinstance(value, tuple) and not _are_finite(value):
+            return False
+    return True
 
 
 def clearly_worse(new: Scorer, old: Scorer, lessons: Sequence[Lesson]) -> str | None:

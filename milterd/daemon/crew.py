@@ -2,23 +2,27 @@
 
 import os
 import resource
+import signal
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
+from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.daemon.listeners import MAIL_LISTENERS, Listening
 from milterd.daemon.rota import Rota
 from milterd.daemon.supervisor import Child, Life
 from milterd.daemon.worker import ProtocolFactory, Worker
 from milterd.log import log
-from milterd.metrics import ERRORS, ErrorKind, Meter
+from milterd.metrics import ERRORS, ErrorKind, Meter, shared_floats
 from milterd.screening import Screener
 
 HUNG_SECONDS = 20  # below Postfix's milter_command_timeout
 SPARE_FILES = 128
 
 Wiring: TypeAlias = Callable[[Listening, Screener], ProtocolFactory]
+Helper: TypeAlias = Callable[[Callable[[], bool]], None]  # runs for as long as its argument says yes
 
 
 class Crew:
@@ -32,12 +36,19 @@ class Crew:
         self.settings = self._fitted(settings)
         self.meters = [Meter()]
         self.children: list[Child] = []
+        self.hub_current_at = shared_floats(1)  # when the store last had all that the hub had; 0 without one
 
     def staff(self, wiring: Wiring) -> None:
         workers = self.settings.listen.workers or len(os.sched_getaffinity(0))
         self._add([f"worker {n + 1}" for n in range(workers)], MAIL_LISTENERS, wiring, HUNG_SECONDS)
         self._add(["spamd-tell"], ["spamd-tell"], wiring, None)  # may wait long for its turn to write
         self._add(["metrics"], ["metrics"], wiring, HUNG_SECONDS)
+
+    def add_helper(self, name: str, make: Callable[[Screener], Helper]) -> None:
+        """A child that listens on nothing, and may wait long for the network or its turn to write."""
+        screener = Screener(self.settings)
+        self.meters.append(screener.meter)
+        self.children.append(Child(name, partial(self._help, make(screener), screener)))
 
     def report(self, kind: ErrorKind, cause: str) -> None:
         self.meters[0].count(ERRORS, kind)
@@ -49,7 +60,7 @@ class Crew:
         except Exception as error:
             self.report("config", f"keeping the old settings: {error}")
             return False
-        log.say("reloaded the settings; a change of listeners, workers or store takes a restart")
+        log.say("reloaded the settings; a change of listeners, workers, store or hub takes a restart")
         return True
 
     def _add(self, names: list[str], serving: Sequence[str], wiring: Wiring, patience: float | None) -> None:
@@ -65,11 +76,25 @@ class Crew:
             self.children.append(Child(name, partial(self._work, worker, screener, serving), patience))
 
     def _work(self, worker: Worker, screener: Screener, serving: Sequence[str], life: Life) -> None:
+        self._settle_in(screener, serving)
+        worker.run(life)
+
+    def _help(self, helper: Helper, screener: Screener, life: Life) -> None:
+        def reload(*_: object) -> None:
+            with suppress(MilterdError, OSError):  # the supervisor has said why
+                screener.reconfigure(self._load())
+
+        self._settle_in(screener, ())
+        screener.start(life.predecessor_faulted)
+        signal.signal(signal.SIGHUP, reload)
+        life.ready()
+        helper(lambda: not life.orphaned)
+
+    def _settle_in(self, screener: Screener, serving: Sequence[str]) -> None:
         for listening in self._listeners:
             if listening.name not in serving:
                 listening.socket.close()
         screener.reconfigure(self.settings)
-        worker.run(life)
 
     def _load(self) -> Settings:
         return self._fitted(self._load_settings()._replace(store=self.settings.store))

@@ -5,6 +5,7 @@ It runs in a child of its own, so a scrape takes no time from mail.
 
 import asyncio
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -24,8 +25,8 @@ MAX_REQUEST_BYTES = 16 * 1024
 
 
 class Exporter(Collector):
-    def __init__(self, screener: Screener, meters: Sequence[Meter]) -> None:
-        self._screener, self._meters = screener, meters
+    def __init__(self, screener: Screener, meters: Sequence[Meter], hub_current_at: Sequence[float]) -> None:
+        self._screener, self._meters, self._hub_current_at = screener, meters, hub_current_at
         self._registry = CollectorRegistry()
         self._registry.register(self)
 
@@ -35,6 +36,10 @@ class Exporter(Collector):
         build.add_metric([__version__], 1)
         yield build
         yield from self._of_store()
+        lag = self._hub_current_at[0] and time.monotonic() - self._hub_current_at[0]
+        yield GaugeMetricFamily(
+            "milterd_hub_lag_seconds", "Since the store last had all the hub's models.", lag
+        )
         with suppress(OSError):
             disk = shutil.disk_usage(self._screener.settings.store)
             yield GaugeMetricFamily("milterd_disk_free_bytes", "Free on the store's file system.", disk.free)
@@ -73,8 +78,10 @@ class Exporter(Collector):
         return head.encode() + body
 
 
-def protocol_factory(screener: Screener, meters: Sequence[Meter]) -> Callable[[], asyncio.Protocol]:
-    exporter = Exporter(screener, meters)
+def protocol_factory(
+    screener: Screener, meters: Sequence[Meter], hub_current_at: Sequence[float]
+) -> Callable[[], asyncio.Protocol]:
+    exporter = Exporter(screener, meters, hub_current_at)
     return lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(MAX_REQUEST_BYTES), exporter.answer)
 
 

@@ -20,6 +20,7 @@ from milterd.store.state import check_scheme
 from milterd.store.summary import summarize
 
 STALE_HOURS = 36  # as in the alert: one missed night, and time for a late one
+HUB_LAG_SECONDS = 2
 LOW_DISK = 0.05
 SHOWN_PROBLEMS = 5
 NIGHTLY_LOG = "journalctl -u milterd-nightly"
@@ -63,6 +64,27 @@ def check_store(installation: Installation) -> Iterator[Finding]:
     disk = shutil.disk_usage(path)
     if disk.free < max(LOW_DISK * disk.total, summary.store_bytes):
         yield Finding("warn", f"its disk has only {disk.free >> 20:,} MiB free", "free some space there")
+
+
+def check_hub(installation: Installation) -> Iterator[Finding]:
+    if not installation.hub_state or not _has_store(installation):
+        return
+    with Store(installation.settings.store) as store:
+        hub = installation.hub_state(store)
+    if hub.problem:
+        age = f"{(time.time() - hub.last_exchange) / 60:,.0f} minutes ago" if hub.last_exchange else "never"
+        text = f"{hub.problem}; this host's last exchange with it: {age}"
+        yield Finding("FAIL", text, "check the URL, the role and the server; mail is filtered meanwhile")
+    elif hub.is_empty:
+        yield Finding("warn", "it has no tables yet", "run 'train' or 'personalize' on a host that has mail")
+    elif hub.lag > HUB_LAG_SECONDS:
+        text = f"this host is behind by {hub.behind:,} of its models, with a lag of {hub.lag:,.0f} seconds"
+        yield Finding("warn", text, "'serve' follows the hub; if it runs here, read: journalctl -u milterd")
+    else:
+        yield Finding("ok", f"it answers, with a lag of {hub.lag:.0f} seconds")
+    if hub.unsent:
+        text = f"it may lack this host's changes to {hub.unsent:,} of the models"
+        yield Finding("warn", text, "any 'train' or 'personalize' here sends them, given a role that writes")
 
 
 def check_listeners(installation: Installation) -> Iterator[Finding]:
@@ -138,6 +160,7 @@ def check_nightly(installation: Installation) -> Iterator[Finding]:
 CHECKS: list[tuple[str, Check]] = [
     ("config", check_config),
     ("store", check_store),
+    ("hub", check_hub),
     ("permissions", check_permissions),
     ("listeners", check_listeners),
     ("postfix", check_postfix),

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from milterd.core.settings import Settings
 from milterd.endpoint import Endpoint
+from milterd.store.database import Store
+from milterd.store.summary import HubState
 
 
 class Installation(NamedTuple):
@@ -15,6 +17,7 @@ class Installation(NamedTuple):
     postfix_directory: Path
     # Counts the mailboxes that a template gives the nightly job, and reports each problem.
     count_mailboxes: Callable[[str, Callable[[str], None]], int]
+    hub_state: Callable[[Store], HubState] | None = None  # None without a hub
 
 
 class Finding(NamedTuple):

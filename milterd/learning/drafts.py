@@ -20,6 +20,7 @@ from milterd.store.state import Change, Fit, pack_ledger, read_ledger, read_stan
 HEADER_ROOM = 512  # of a stored model, beside the method's arrays
 EVIDENCE = tuple(Evidence)
 NO_MODEL = b""
+MAX_BARRED_SPANS = 100
 
 
 class Draft(ABC):
@@ -69,10 +70,15 @@ class Draft(ABC):
 
     def roll_back(self) -> int:
         assert self.standing.previous is not None
+        self.bar_labels_since(self.standing.previous.at)
         self.records[Table.MODELS] = self._stored(Table.PREVIOUS) or None
         self.standing = self.standing._replace(fit=self.standing.previous, waiting=0, held=None)
         self.drop_previous()
         return self.ledger.roll_back(self.now)
+
+    def bar_labels_since(self, start: float) -> None:
+        spans = (*self.standing.barred, (start, self.now))
+        self.standing = self.standing._replace(barred=spans[-MAX_BARRED_SPANS:])
 
     def drop_previous(self) -> None:
         self.records[Table.PREVIOUS] = None

@@ -128,8 +128,11 @@ class Learner:
 
         self.attempt(self.site_draft, purge)
 
-    def owner_of(self, address: str) -> bytes:
-        return key_of(mailbox_of(address, self.settings))
+    def owner_of(self, address: str | None) -> bytes:
+        return SITE if address is None else key_of(mailbox_of(address, self.settings))
+
+    def draft_of(self, transaction: Transaction, owner: bytes) -> Draft:
+        return self.site_draft(transaction) if owner == SITE else self.mailbox_draft(transaction, owner)
 
     def site_draft(self, transaction: Transaction) -> SiteDraft:
         return SiteDraft(transaction, SITE, self.settings, time.time())
@@ -148,10 +151,8 @@ class Learner:
                 return result
 
     def _change(self, address: str | None, work: Callable[[Draft], T]) -> T:
-        if address is None:
-            return self.attempt(self.site_draft, work)
         owner = self.owner_of(address)
-        return self.attempt(lambda transaction: self.mailbox_draft(transaction, owner), work)
+        return self.attempt(lambda transaction: self.draft_of(transaction, owner), work)
 
 
 def _interleaved(ham: Sequence[Example], spam: Sequence[Example]) -> list[tuple[int, Evidence]]:

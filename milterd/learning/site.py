@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from milterd.core.sharing import SharedLabel
 from milterd.core.types import Evidence, Lesson, Model
 from milterd.engine import site_model
 from milterd.learning.drafts import EVIDENCE, Draft
+from milterd.store.database import Table
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
-from milterd.store.state import read_shares, read_terms
+from milterd.store.state import read_shares, read_terms, terms_key
 
 ENOUGH_WITHOUT_STARTER = 50  # ham, and spam, from `train`
-MAX_BARRED_SPANS = 100
 
 
 class Timed(NamedTuple):
@@ -43,15 +44,6 @@ class SiteDraft(Draft):
         if not self.standing.fit.basis:
             return bool(shared or self.ledger.lessons())
         return self.standing.fit.basis != self._basis(shared)
-
-    def roll_back(self) -> int:
-        assert self.standing.previous is not None
-        self.bar_labels_since(self.standing.previous.at)
-        return super().roll_back()
-
-    def bar_labels_since(self, start: float) -> None:
-        spans = (*self.standing.barred, (start, self.now))
-        self.standing = self.standing._replace(barred=spans[-MAX_BARRED_SPANS:])
 
     def refit(self, compare: bool) -> str | None:
         shared = self._shared()
@@ -109,6 +101,11 @@ class SiteDraft(Draft):
         return counts[Evidence.TAUGHT_HAM], counts[Evidence.TAUGHT_SPAM]
 
     def _shared(self) -> list[SharedLabel]:
+        """While the hub is down, the terms of another host's label may not be here."""
+        has = partial(self.transaction.has, Table.TERMS)
+        return [each for each in self.chosen_labels() if has(terms_key(each.mailbox, each.label.content))]
+
+    def chosen_labels(self) -> list[SharedLabel]:
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
         if not self.settings.learning.share_labels:
             return []

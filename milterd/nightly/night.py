@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from math import inf
+from typing import NamedTuple, TypeAlias
 
 import msgpack
 
@@ -15,16 +16,20 @@ from milterd.core.settings import Settings
 from milterd.learning.drafts import MailboxDraft
 from milterd.learning.learner import Learner
 from milterd.learning.parallel import cores, in_parallel
+from milterd.learning.peers import Look, Peers
 from milterd.nightly.scanning import DAY
 from milterd.nightly.template import Home
-from milterd.nightly.visit import Origin, Visit, read_scan, visit
-from milterd.store.database import Store, Table
+from milterd.nightly.visit import Origin, Visit, look_at, read_scan, visit
+from milterd.store.database import SITE, Store, Table
 from milterd.store.state import Change, commit, write_meta
 from milterd.store.summary import Night
 
 MAILBOXES_A_JOB = 100
 # A commit waits for the disk, so mailboxes share one. These bound its memory, and its hold on the lock.
 MESSAGES_A_COMMIT, SECONDS_A_COMMIT = 5000, 5
+BUSY_SECONDS = 900  # then a host that holds a mailbox counts as stuck
+
+Connect: TypeAlias = Callable[[Learner], Peers]
 
 
 class Ending(NamedTuple):
@@ -47,35 +52,65 @@ def wanted_homes(homes: Sequence[Home], settings: Settings, warn: Callable[[str]
     return list(chosen.values())
 
 
-def begin_night(learner: Learner) -> None:
+def begin_night(learner: Learner, peers: Peers) -> None:
     """Personal models are of the site's method, so a change of method starts with the site."""
+    peers.fetch([SITE])
     if learner.attempt(learner.site_draft, lambda draft: draft.has_old_recipe):
         learner.refresh_site()
 
 
-def visit_all(homes: Sequence[Home], settings: Settings) -> Iterator[Visit]:
-    """The store must not be open in this process."""
-    size = min(len(homes) // (4 * cores()) + 1, MAILBOXES_A_JOB)
-    jobs = (homes[start : start + size] for start in range(0, len(homes), size))
-    for visits in in_parallel(partial(_visit_some, settings), jobs):
-        yield from visits
+def visit_all(homes: Sequence[Home], settings: Settings, connect: Connect) -> Iterator[Visit]:
+    """The store must not be open in this process.
+
+    It comes back to the mailboxes that another host is at work on, in case that host dies.
+    """
+    began, deadline = time.time(), inf
+    while homes:
+        size = min(len(homes) // (4 * cores()) + 1, MAILBOXES_A_JOB)
+        jobs = [homes[start : start + size] for start in range(0, len(homes), size)]
+        patient, homes = time.monotonic() < deadline, []
+        for visits, busy in in_parallel(partial(_visit_some, settings, connect, began, patient), jobs):
+            yield from visits
+            homes += busy
+        if homes:
+            deadline = min(deadline, time.monotonic() + BUSY_SECONDS)
+            time.sleep(1)
 
 
-def visit_one(learner: Learner, home: Home) -> Visit:
+def visit_one(learner: Learner, peers: Peers, home: Home) -> Visit:
     owner = learner.owner_of(home.address)
-    return learner.attempt(partial(learner.mailbox_draft, owner=owner), partial(visit, home=home, eager=True))
+    peers.claim({owner: Look}, time.time())  # only to tell other hosts that the mailbox is here
+    peers.fetch([owner])
+    result = learner.attempt(
+        partial(learner.mailbox_draft, owner=owner), partial(visit, home=home, eager=True)
+    )
+    peers.visited([])
+    return result
 
 
-def _visit_some(settings: Settings, homes: Sequence[Home]) -> list[Visit]:
-    visits: list[Visit] = []
-    with Store(settings.store) as store:
-        learner, rest = Learner(store, settings), iter(homes)
-        while batch := _next_batch(learner, rest):
-            changes = [change for _, _, change in batch if change]
-            committed = iter(commit(store, changes, learner.scheme))
-            for home, result, change in batch:
-                visits.append(result if change is None or next(committed) else _visit_again(learner, home))
-    return visits
+def _visit_some(
+    settings: Settings, connect: Connect, began: float, patient: bool, homes: Sequence[Home]
+) -> tuple[list[Visit], list[Home]]:
+    """Also returns the mailboxes that are busy."""
+    with Store(settings.store) as store, connect(learner := Learner(store, settings)) as peers:
+        by_owner = {learner.owner_of(home.address): home for home in homes}
+        seconds = settings.mailboxes.seconds_each
+        claim = peers.claim({o: partial(look_at, home, seconds) for o, home in by_owner.items()}, began)
+        mine = [o for o in by_owner if o in claim.mine or (o in claim.busy and not patient)]
+        peers.fetch(mine)
+        visits = list(_visit_each(learner, peers, (by_owner.pop(owner) for owner in mine)))
+        peers.visited([owner for owner, result in zip(mine, visits, strict=True) if not result.problems])
+    visits += (Visit(home.address, elsewhere=True) for o, home in by_owner.items() if o not in claim.busy)
+    return visits, [home for owner, home in by_owner.items() if owner in claim.busy]
+
+
+def _visit_each(learner: Learner, peers: Peers, homes: Iterator[Home]) -> Iterator[Visit]:
+    while batch := _next_batch(learner, homes):
+        changes = [change for _, _, change in batch if change]
+        committed = iter(commit(learner.store, changes, learner.scheme))
+        for home, result, change in batch:
+            yield result if change is None or next(committed) else _visit_again(learner, home)
+        peers.send([change.owner for change in changes])
 
 
 def _visit_again(learner: Learner, home: Home) -> Visit:
@@ -111,13 +146,16 @@ def _prepare(learner: Learner, home: Home) -> tuple[Visit, Change | None]:
     return Visit(home.address, problems=(problem,), failed=True), None
 
 
-def end_night(learner: Learner, homes: Sequence[Home]) -> Ending:
+def end_night(learner: Learner, peers: Peers, homes: Sequence[Home]) -> Ending:
     present = {learner.owner_of(home.address) for home in homes}
     neighbourhoods = {os.fsencode(home.neighbourhood) for home in homes}
     with learner.store.read() as transaction:
         absent = [owner for owner in transaction.keys(Table.SCANS) if owner not in present]
-    note = partial(_note_absence, neighbourhoods=neighbourhoods)
+    note = partial(_note_absence, peers=peers, neighbourhoods=neighbourhoods)
     dropped = sum(learner.attempt(partial(learner.mailbox_draft, owner=owner), note) for owner in absent)
+    peers.send()
+    peers.wait_for_site()
+    peers.fetch([SITE])
     return Ending(dropped, *learner.refresh_site())
 
 
@@ -125,15 +163,19 @@ def record_night(store: Store, night: Night) -> None:
     store.write(lambda transaction: write_meta(transaction, "night", night))
 
 
-def _note_absence(draft: MailboxDraft, neighbourhoods: set[bytes]) -> bool:
+def _note_absence(draft: MailboxDraft, peers: Peers, neighbourhoods: set[bytes]) -> bool:
     """Erases a mailbox that has been gone for long enough. Days without its mount restart the count."""
     origin, folders = read_scan(draft.transaction, draft.owner)
     if origin is None:
         return False
     gone = origin.neighbourhood in neighbourhoods and _is_deleted(origin)
+    if gone and peers.has_moved(draft.owner):
+        draft.records[Table.SCANS] = None
+        return False
     since = (origin.missing_since or draft.now) if gone else None
     draft.records[Table.SCANS] = msgpack.packb((origin._replace(missing_since=since), folders))
-    draft.erase = since is not None and draft.now - since >= draft.settings.mailboxes.gone_days * DAY
+    long_ago = draft.now - draft.settings.mailboxes.gone_days * DAY
+    draft.erase = since is not None and since <= long_ago and peers.unseen_since(draft.owner, long_ago)
     return draft.erase
 
 

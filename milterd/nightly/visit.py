@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgpack
+from xxhash import xxh3_64_intdigest
 
 from milterd.core.errors import MilterdError
 from milterd.core.ledger import GROUP_OF, is_deliberate
 from milterd.learning.drafts import MailboxDraft
+from milterd.learning.peers import Look
 from milterd.nightly.folders import Tree
 from milterd.nightly.scanning import FolderState, Scan
 from milterd.nightly.template import Home, open_home
@@ -39,6 +41,7 @@ class Visit(NamedTuple):
     held: str | None = None
     problems: tuple[str, ...] = ()
     failed: bool = False  # nothing could be read
+    elsewhere: bool = False  # another host has made the visit
 
 
 def read_scan(transaction: Transaction, owner: bytes) -> ScanRecord:
@@ -65,6 +68,21 @@ def visit(draft: MailboxDraft, home: Home, eager: bool) -> Visit:
     held = _learn(draft, scan, eager, first_scan=not old.folders)
     failed = bool(problems) and not scan.knows_mail()
     return Visit(home.address, len(scan.sightings), draft.published, held, tuple(problems), failed)
+
+
+def look_at(home: Home, seconds: float) -> Look:
+    """Lists the folders, but no messages."""
+    try:
+        root = open_home(home)
+        try:
+            stamps = sorted(
+                folder.stamp for folder in Tree(root, home.path, seconds, lambda _: None).folders()
+            )
+            return Look(os.fstat(root).st_ino, xxh3_64_intdigest(msgpack.packb(stamps)))
+        finally:
+            os.close(root)
+    except (OSError, MilterdError):  # the visit will say why
+        return Look()
 
 
 def _learn(draft: MailboxDraft, scan: Scan, eager: bool, first_scan: bool) -> str | None:

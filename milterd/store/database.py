@@ -50,6 +50,8 @@ class Table(StrEnum):
     TERMS = "terms"  # by owner and message
     SHARES = "shares"  # the labels that a mailbox offers the site
     SCANS = "scans"  # which of this host's files have been read
+    LINEAGES = "lineages"  # this and the next are empty without a hub
+    UNSENT = "unsent"  # the owners whose last change the hub may lack
 
 
 def key_of(mailbox: str) -> bytes:

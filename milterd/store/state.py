@@ -2,7 +2,7 @@
 
 An owner is a mailbox's key or SITE. A change is worked out from a snapshot with no lock held, and
 is committed only if the owner's revision is still the snapshot's. Table.SCANS describes this
-host's files; every other table here means the same on any host.
+host's files; the owner's other records mean the same on any host.
 """
 
 import os
@@ -17,6 +17,7 @@ from milterd.core.ledger import Entry, Ledger, Undo
 from milterd.core.sharing import Label
 from milterd.core.types import Terms
 from milterd.store.database import Store, StoreError, Table, Transaction
+from milterd.store.lineage import note_change
 
 STORED_TERM = np.dtype("<u4")
 OWNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.SHARES, Table.SCANS)
@@ -40,7 +41,7 @@ class Standing(NamedTuple):
     previous: Fit | None = None  # of the model that `rollback` returns to
     waiting: int = 0  # changes to the ledger since the last attempt at a fit
     held: str | None = None  # why the last new model was held back
-    barred: Sequence[Sequence[float]] = ()  # the site ignores users' labels from these spans of time
+    barred: Sequence[tuple[float, float]] = ()  # spans that were undone; the site shuns their labels
 
 
 class Change(NamedTuple):
@@ -68,7 +69,10 @@ def write_meta(transaction: Transaction, name: str, value: object) -> None:
 
 
 def read_standing(transaction: Transaction, owner: bytes) -> Standing:
-    record = transaction.get(Table.STANDINGS, owner)
+    return unpack_standing(transaction.get(Table.STANDINGS, owner))
+
+
+def unpack_standing(record: bytes | memoryview | None) -> Standing:
     if record is None:
         return Standing()
     revision, fit, previous, *rest = unpack(record)
@@ -76,7 +80,10 @@ def read_standing(transaction: Transaction, owner: bytes) -> Standing:
 
 
 def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
-    record = transaction.get(Table.LEDGERS, owner)
+    return unpack_ledger(transaction.get(Table.LEDGERS, owner))
+
+
+def unpack_ledger(record: bytes | memoryview | None) -> Ledger:
     keys, entries, unfitted, fitted = ((), (), {}, {}) if record is None else unpack(record)
     return Ledger(dict(zip(keys, map(Entry._make, entries), strict=True)), _undo(unfitted), _undo(fitted))
 
@@ -94,13 +101,13 @@ def read_shares(transaction: Transaction) -> Iterator[tuple[bytes, list[Label]]]
     return ((owner, list(map(Label._make, unpack(r)))) for owner, r in transaction.items(Table.SHARES))
 
 
-def _terms_key(owner: bytes, content: int) -> bytes:
+def terms_key(owner: bytes, content: int) -> bytes:
     return xxh3_128_digest(owner) + content.to_bytes(8)
 
 
 def read_terms(transaction: Transaction, owner: bytes, content: int) -> Terms:
     """A copy, which outlives the transaction."""
-    record = transaction.get(Table.TERMS, _terms_key(owner, content))
+    record = transaction.get(Table.TERMS, terms_key(owner, content))
     if record is None:
         raise transaction.damage("the terms of a remembered message are missing")
     return np.frombuffer(bytes(record), STORED_TERM)
@@ -118,17 +125,17 @@ def commit(store: Store, changes: Sequence[Change], scheme: str) -> list[bool]:
     """In one transaction. False for each change that another process got ahead of."""
     if not changes:
         return []
-    return store.write(lambda transaction: [_apply(transaction, change, scheme) for change in changes])
+    return store.write(lambda transaction: [apply_change(transaction, each, scheme) for each in changes])
 
 
-def _apply(transaction: Transaction, change: Change, scheme: str) -> bool:
+def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
     owner = change.owner
     if read_standing(transaction, owner).revision != change.revision:
         return False
     if change.erase:
-        for table in OWNED:
-            transaction.delete(table, owner)
-        transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
+        erase(transaction, owner)
+    if change.erase or change.standing:
+        note_change(transaction, owner, change.erase)
     if change.standing:
         revision = int.from_bytes(os.urandom(8))  # a counter would repeat after `forget` or `restore`
         transaction.put(Table.STANDINGS, owner, msgpack.packb(change.standing._replace(revision=revision)))
@@ -144,12 +151,18 @@ def _apply(transaction: Transaction, change: Change, scheme: str) -> bool:
     return True
 
 
+def erase(transaction: Transaction, owner: bytes) -> None:
+    for table in OWNED:
+        transaction.delete(table, owner)
+    transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
+
+
 def _apply_terms(transaction: Transaction, change: Change, scheme: str) -> None:
     if change.new_terms:
         check_scheme(transaction, scheme)
         write_meta(transaction, "scheme", scheme)
     for content in change.dropped_terms:
-        transaction.delete(Table.TERMS, _terms_key(change.owner, content))
+        transaction.delete(Table.TERMS, terms_key(change.owner, content))
     for content in sorted(change.new_terms):
         record = change.new_terms[content].astype(STORED_TERM, copy=False).tobytes()
-        transaction.put(Table.TERMS, _terms_key(change.owner, content), record)
+        transaction.put(Table.TERMS, terms_key(change.owner, content), record)

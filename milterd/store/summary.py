@@ -29,6 +29,15 @@ class Summary(NamedTuple):
     last_night: Night | None
 
 
+class HubState(NamedTuple):
+    unsent: int  # owners
+    last_exchange: float  # 0 if there has been none
+    problem: str | None = None
+    is_empty: bool = False
+    behind: int = 0  # models
+    lag: float = 0.0  # seconds since the oldest of those was published
+
+
 def ham_and_spam(counts: Sequence[int]) -> tuple[int, int]:
     """The labels among lessons that are counted by Evidence."""
     labels = [(Evidence(number), count) for number, count in enumerate(counts) if Evidence(number).is_label]

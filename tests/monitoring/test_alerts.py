@@ -26,6 +26,8 @@ CASES = {
     "unscored by policy": (None, 30, {'milterd_unscored_total{reason="opted_out"}': "0+9x6"}),
     "deferring": ("MailDeferred", 30, {"milterd_deferred_total": "0+1x6"}),
     "one deferral": (None, 30, {"milterd_deferred_total": "0 0 0 0 1 1 1"}),
+    "hub down": ("HubLagging", 10, {"milterd_hub_lag_seconds": "1 200 500"}),
+    "hub restarted": (None, 10, {"milterd_hub_lag_seconds": "1 200 1"}),
     "a night missed": ("NightlyStale", 37 * HOUR, {NIGHT: "1x450"}),
     "a late night": (None, 30 * HOUR, {NIGHT: "1x450"}),
     "never a night": ("NightlyNeverRan", 37 * HOUR, {NIGHT: "0x450"}),

@@ -1,0 +1,91 @@
+"""The daemon's two children for the hub. Mail waits for neither."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import closing
+
+from milterd.core.errors import MilterdError
+from milterd.hub.connection import Hub, HubError
+from milterd.hub.following import take_page
+from milterd.hub.position import join
+from milterd.hub.publisher import Publisher
+from milterd.hub.schema import CHANNEL
+from milterd.learning.learner import Learner
+from milterd.log import log
+from milterd.screening import Screener
+from milterd.store.database import Table
+
+RETRY_SECONDS = 0.5
+POLL_SECONDS = 1.0  # notices bring the news; asking shows that the hub is still there
+ANSWER_SECONDS = 10
+LOOK_SECONDS = 0.05  # between looks at the local store for something to send
+
+
+class HubChild(ABC):
+    def __init__(self, screener: Screener, url: str) -> None:
+        self._screener, self._url = screener, url
+        self._problem: str | None = None
+
+    def run(self, is_wanted: Callable[[], bool]) -> None:
+        """SIGTERM may end it anywhere, since each write is a transaction."""
+        self._is_wanted = is_wanted
+        while self._goes_on():
+            try:
+                self._step()
+            except Exception as error:
+                self._note(str(error) if isinstance(error, MilterdError) else repr(error))
+                time.sleep(RETRY_SECONDS)
+
+    @abstractmethod
+    def _step(self) -> None: ...
+
+    def _goes_on(self) -> bool:
+        self._screener.keeper.check()
+        return self._is_wanted()
+
+    def _report(self, problem: str) -> None:
+        self._screener.error("hub", problem)
+
+    def _note(self, problem: str | None) -> None:
+        """An outage is logged once, however long it lasts."""
+        if problem and problem != self._problem:
+            self._report(problem)
+        elif self._problem and not problem:
+            log.say("the hub is in use again")
+        self._problem = problem
+
+
+class Follower(HubChild):
+    """Keeps the store's models up to date."""
+
+    def __init__(self, screener: Screener, url: str, current_at: "memoryview[float]") -> None:
+        super().__init__(screener, url)
+        self._current_at = current_at
+
+    def _step(self) -> None:
+        join(self._screener.store)
+        with closing(Hub(self._url, ANSWER_SECONDS)) as hub:
+            hub.run(f"LISTEN {CHANNEL}")
+            while self._goes_on():
+                asked = time.monotonic()
+                if not take_page(hub, self._screener.store, self._report):
+                    self._current_at[0] = asked
+                    self._note(None)
+                    hub.wait_for_notice(POLL_SECONDS)
+
+
+class Sender(HubChild):
+    """Publishes what TELL has taught, and whatever a command could not send."""
+
+    def _step(self) -> None:
+        store = self._screener.store
+        with store.read() as transaction:
+            has_work = transaction.count(Table.UNSENT)
+        if not has_work:
+            return time.sleep(LOOK_SECONDS)
+        with Publisher(self._url, Learner(store, self._screener.settings), self._report) as publisher:
+            publisher.catch_up()
+        if publisher.problem:
+            raise HubError(publisher.problem)
+        return self._note(None)

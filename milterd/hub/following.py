@@ -1,0 +1,84 @@
+"""Copies the hub's new models into the store. It reads no learning state, and writes nothing to the hub."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from milterd.hub import schema
+from milterd.hub.connection import Hub
+from milterd.hub.inspection import flaw_in
+from milterd.hub.position import Position, advance, checked_position, read_position
+from milterd.store.database import SITE, Store, Table, Transaction
+from milterd.store.lineage import Lineage, read_lineage, write_lineage
+from milterd.store.state import erase, read_ledger
+
+PAGE = 500  # rows for each local commit
+ROWS = "SELECT seq, owner, version, changed, erased, checksum, model FROM milterd_models WHERE seq > %s"
+
+
+class Published(NamedTuple):
+    seq: int
+    owner: bytes
+    version: bytes
+    changed: float
+    erased: float
+    checksum: bytes | None
+    model: bytes | None
+
+
+def name_of(owner: bytes) -> str:
+    return "the site" if owner == SITE else owner.decode(errors="replace")
+
+
+def take_page(hub: Hub, store: Store, report: Callable[[str], None]) -> bool:
+    """Returns whether there may be more."""
+    if not schema.has_tables(hub):
+        return False
+    position = checked_position(hub, store)
+    with hub.transaction(snapshot=True):
+        mark = hub.run(
+            "SELECT seq, token FROM milterd_log WHERE seq > %s ORDER BY seq DESC LIMIT 1", position.models
+        )
+        rows = list(map(Published._make, hub.run(f"{ROWS} ORDER BY seq LIMIT {PAGE}", position.models)))
+        if not rows:
+            return False
+        reached, more = rows[-1].seq, len(rows) == PAGE
+        if more and not position.models:  # personal models are of no use without the site's
+            rows += map(Published._make, hub.run(f"{ROWS} AND owner = %s", reached, SITE))
+    sound = [row for row in rows if _is_sound(row, report)]
+    taken = store.write(partial(_take, sound, position, reached, mark[0] if mark else position.mark))
+    return more or not taken
+
+
+def _is_sound(row: Published, report: Callable[[str], None]) -> bool:
+    flaw = row.model is not None and flaw_in(row.model, row.owner == SITE, row.checksum)
+    if flaw:
+        report(f"refused the hub's model for {name_of(row.owner)}, and kept the old one: {flaw}")
+    return not flaw
+
+
+def _take(
+    rows: Sequence[Published], old: Position, reached: int, mark: tuple[int, bytes], transaction: Transaction
+) -> bool:
+    if read_position(transaction).models != old.models:
+        return False  # another process has got ahead
+    for row in rows:
+        ours = read_lineage(transaction, row.owner)
+        if row.version in ours.versions[1:] or max(row.changed, row.erased) < ours.erased:
+            continue  # this host knows something newer
+        if row.erased > ours.erased and not _has_news(transaction, row):
+            erase(transaction, row.owner)
+            write_lineage(transaction, row.owner, Lineage(erased=row.erased), unsent=False)
+        if row.model is None:
+            transaction.delete(Table.MODELS, row.owner)
+        else:
+            transaction.put(Table.MODELS, row.owner, row.model)
+    advance(transaction, mark, models=reached)
+    return True
+
+
+def _has_news(transaction: Transaction, row: Published) -> bool:
+    """What this host has learned since the user was forgotten is left for the merge."""
+    return transaction.has(Table.UNSENT, row.owner) and any(
+        entry.changed > row.erased for entry in read_ledger(transaction, row.owner).entries.values()
+    )
