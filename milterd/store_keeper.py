@@ -11,7 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-import lmdb
 import msgpack
 
 from milterd.log import log
@@ -30,15 +29,6 @@ class DataFile(NamedTuple):
     inode: int = 0
     size: int = 0
     modified: int = 0
-
-
-class _PatientStore(Store):
-    """py-lmdb holds the GIL while opening a table waits for a writer. This waits first, without it."""
-
-    def _begin(self, write: bool) -> lmdb.Transaction:
-        if not hasattr(self, "_tables"):
-            super()._begin(write=True).abort()
-        return super()._begin(write)
 
 
 class StoreKeeper:
@@ -117,7 +107,7 @@ class StoreKeeper:
     def _open(self) -> None:
         self.close()
         self._tried, self._doubted, self._inside[OPENING] = self._seen, False, 1
-        self._opening = self._opener.submit(_PatientStore, self._path)
+        self._opening = self._opener.submit(Store, self._path)
         wait([self._opening], OPENING_SECONDS)
         self._adopt(self._opening)
 

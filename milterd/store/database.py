@@ -195,7 +195,9 @@ class Store:
         if short:
             self._accept_short_file()
         self._env.reader_check()
-        self._begin(write=False).abort()  # adopts a map that has grown since it was opened
+        # Opening a table waits for any writer, and py-lmdb holds the GIL meanwhile. This waits without it,
+        # and adopts a map that has grown.
+        self._begin(write=True).abort()
         self._tables = open_tables(self._env, self.path, writable=True)
         with self.read() as transaction:
             transaction.check_site()
