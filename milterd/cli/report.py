@@ -30,7 +30,7 @@ from milterd.nightly.template import Home, homes_of, open_home
 from milterd.report.plots import Place
 from milterd.report.site import site_page
 from milterd.report.user import Filed, user_page
-from milterd.store.database import Store
+from milterd.store.faults import open_store
 
 READ_MESSAGES = 2000  # the latest
 PLACES: dict[Role, Place] = {Role.KEPT: "kept", Role.JUNK: "in Junk"}
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.maildir and not arguments.user:
         raise MilterdError(f"{arguments.maildir}: a MAILDIR needs --user; name the page with --output")
     problems = Problems()
-    with Store(settings.store) as store:
+    with open_store(settings.store) as store:
         if arguments.user:
             mailbox = mailbox_of(arguments.user, settings)
             mail = _latest_mail(_home(mailbox, arguments, settings), settings, problems.report)

@@ -14,7 +14,8 @@ from milterd.doctor.postfix import check_postfix
 from milterd.doctor.probes import RECIPIENT, ProbeError, UnscoredError, probe
 from milterd.endpoint import Endpoint
 from milterd.engine import site_model
-from milterd.store.database import Store, StoreError, Table
+from milterd.store.database import StoreError, Table
+from milterd.store.faults import open_store
 from milterd.store.files import DATA
 from milterd.store.state import check_scheme
 from milterd.store.summary import summarize
@@ -47,7 +48,7 @@ def check_store(installation: Installation) -> Iterator[Finding]:
             "warn", f"there is none in {path} yet", "start the service, or name the right one with --store"
         )
         return
-    with Store(path) as store:
+    with open_store(path) as store:
         store.check()
         summary = summarize(store)
         with store.read() as transaction:
@@ -69,7 +70,7 @@ def check_store(installation: Installation) -> Iterator[Finding]:
 def check_hub(installation: Installation) -> Iterator[Finding]:
     if not installation.hub_state or not _has_store(installation):
         return
-    with Store(installation.settings.store) as store:
+    with open_store(installation.settings.store) as store:
         hub = installation.hub_state(store)
     if hub.problem:
         age = f"{(time.time() - hub.last_exchange) / 60:,.0f} minutes ago" if hub.last_exchange else "never"
@@ -139,7 +140,7 @@ def check_nightly(installation: Installation) -> Iterator[Finding]:
     if not _has_store(installation):
         return
     try:
-        with Store(installation.settings.store) as store:
+        with open_store(installation.settings.store) as store:
             night = summarize(store).last_night
     except StoreError:
         return  # the store's own check says why
