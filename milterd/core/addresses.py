@@ -10,7 +10,8 @@ def mailbox_of(address: str, settings: Settings) -> str:
     """Lower-cases, completes a bare login, follows aliases and drops a +tag.
 
     Aliases are tried in the order of Postfix's virtual(5): with the tag, without it, the bare
-    local part, then the domain's catch-all.
+    local part, then the domain's catch-all. Postfix tries a bare key only for its local domains,
+    for which the default domain stands here.
     """
     address = address.strip().removeprefix("<").removesuffix(">")[:MAX_ADDRESS].lower()
     for _ in range(MAX_ALIAS_STEPS):
@@ -19,7 +20,8 @@ def mailbox_of(address: str, settings: Settings) -> str:
         mailbox = local + domain
         if not settings.aliases:
             break
-        keys = (tagged + domain, mailbox, local, domain)
+        is_local = domain == _split("", settings.addresses.default_domain)[1]
+        keys = (tagged + domain, mailbox, local if is_local else mailbox, domain)
         target = next((settings.aliases[key] for key in keys if key in settings.aliases), mailbox)
         address = local + target if target.startswith("@") else target
         if address == mailbox:

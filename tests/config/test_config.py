@@ -155,6 +155,14 @@ bob@example.com bob@example.com, archive@example.com
     assert mailbox_of("other@example.com", loaded) == "rest@example.org"
 
 
+def test_a_bare_key_is_for_the_default_domain_and_logins_only():
+    loaded = Settings(aliases={"info": "ann"})
+    assert [mailbox_of(to, loaded) for to in ("info", "info@example.com")] == ["ann", "info@example.com"]
+    loaded = loaded._replace(addresses=loaded.addresses._replace(default_domain="Example.com"))
+    assert {mailbox_of(to, loaded) for to in ("info", "info+x@example.com")} == {"ann@example.com"}
+    assert mailbox_of("info@example.org", loaded) == "info@example.org"
+
+
 @pytest.mark.parametrize("line", ["lonely@example.com", "postmaster: root", "/^a.*/ b", ","])
 def test_a_bad_alias_is_refused_with_its_line(line):
     with pytest.raises(MilterdError, match="virtual, line 2"):
