@@ -43,7 +43,6 @@ def milter(bench: Workbench) -> None:
 
 
 def pymilter(bench: Workbench) -> None:
-    # libmilter writes each reply apart, so a message waits 40 ms for a delayed ACK.
     with peers.pymilter(bench.directory / "pymilter.log", bench.store) as peer:
         _against_milter(bench, peer, bench.real_mail(bench.options.slow_messages), Target(least=1))
 
