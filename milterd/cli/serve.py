@@ -47,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reject-at",
         metavar="PROBABILITY",
         type=float,
-        help="have the milter reject mail that is at least this likely to be spam (default: only tag it)",
+        help="have the milter reject mail that is at least this likely to be spam, even if that is below"
+        " flag_at (default: only tag it)",
     )
 
 

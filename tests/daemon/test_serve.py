@@ -1,6 +1,7 @@
 """`milterd serve`: its listeners, metrics and log."""
 
 import grp
+import json
 import os
 import socket
 import stat
@@ -36,6 +37,17 @@ def test_metrics_are_summed_over_workers_and_name_nobody(start_daemon, open_path
     assert daemon.metric("milterd_site_messages", label="spam") >= 60
     assert daemon.metric("milterd_disk_free_bytes") > 0
     assert "alice" not in daemon.scrape()
+
+
+def test_reject_at_on_the_command_line_may_lie_below_flag_at(start_daemon, open_path):
+    store = copy_of_store(open_path)
+    checked = run_milterd("check", "--store", store, "--json", "--user", ALICE, "-", input=HAM.decode())
+    probability = json.loads(checked.stdout)["probability"]
+    assert probability < 0.5
+    for factor, rejected in ((0.5, 1), (2, 0)):
+        daemon = start_daemon("--reject-at", probability * factor, store=store)
+        with MilterClient(daemon.address["milter"]) as client:
+            assert (client.send(HAM, [ALICE]).reply or "").count("550") == rejected
 
 
 def test_the_metrics_listener_survives_bad_requests(daemon):
@@ -114,7 +126,7 @@ def test_socket_files_get_their_modes_and_are_removed(start_daemon, open_path):
         ("--spamd-tell {free}", "only unix:PATH"),
         ("--metrics {free}", "add --milter"),
         ("--milter {free} --workers 0", "above 0"),
-        ("--milter {free} --reject-at 99", "below 1"),
+        *((f"--milter {{free}} --reject-at={p}", "above 0 and below 1") for p in (0, 1, 99, -0.5, "nan")),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(open_path, arguments, cause):
