@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 _RUN = re.compile(r"[A-Za-z0-9]+")
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@([\w.-]+)")
 _ZONE = re.compile(r":\d\d\s+([+-]\d{4}|[A-Z]{1,4})")
 _TELLING_BY_PRESENCE = ("in-reply-to", "list-unsubscribe", "reply-to", "cc")
 _TELLING_BY_VALUE = ("list-id", "x-priority", "content-transfer-encoding")
@@ -22,6 +23,10 @@ def header_forms(headers: Mapping[str, str]) -> list[str]:
     forms += [
         f"{name}:{headers[name][-40:].strip().lower()}" for name in _TELLING_BY_VALUE if name in headers
     ]
+    if sender := _ADDRESS.search(headers.get("from", "").rpartition("<")[2].lower()):
+        forms += (f"from:{sender[0]}", f"from-domain:{_domain_of(sender[1])}")
+    if len(headers) > 2:
+        forms.append("header-order:" + " ".join(headers))
     if zone := _ZONE.search(headers.get("date", "")):
         forms.append(f"zone:{zone[1]}")
     if "message-id" in headers:

@@ -58,7 +58,10 @@ def _is_passed_over(part: Part, with_html: set[int]) -> bool:
 
 
 def _traits_of(part: Part) -> list[str]:
-    traits = [f"part {part.media_type.decode()}"]
+    # Whether mail is HTML says more about its decade than about its sender, and misleads a site with little.
+    traits = (
+        [] if part.media_type.startswith((b"text/", b"multipart/")) else [f"part {part.media_type.decode()}"]
+    )
     if part.charset:
         traits.append(f"charset {part.charset[:20].decode('latin-1').lower()}")
     headers = part.headers

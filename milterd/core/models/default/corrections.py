@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from milterd.core.types import Floats, Terms
 
 SAMPLE = 24
-WIDTH = SAMPLE + 2  # then the message's size, and 1 for spam
-MATCHES = 14
+SIZE, NEEDED, IS_SPAM = range(SAMPLE, SAMPLE + 3)  # the columns after the sample
+WIDTH = IS_SPAM + 1
 MAX_SIZE_RATIO = 1.7
 
 
 def sketch_of(terms: Terms, commonness: Floats, is_spam: bool) -> Terms:
     """Hash order is a random order, so the sample does not favour the one-off words that copies vary."""
-    rarer = terms[commonness <= np.quantile(commonness, 0.6)]
+    rarer = terms[np.argsort(commonness, kind="stable")[: max(SAMPLE, len(terms) * 6 // 10)]]
     sample = np.resize(rarer[np.argsort(rarer << 4)], SAMPLE)
-    return np.append(sample, (len(terms), is_spam)).astype(np.uint32)
+    needed = np.interp(len(terms), (15, 50), (SAMPLE, 14))  # short messages have much in common by chance
+    return np.append(sample, (len(terms), round(needed), is_spam)).astype(np.uint32)
 
 
 def corrected_label(sketches: NDArray[np.uint32], terms: Terms) -> bool | None:
@@ -29,8 +30,8 @@ def corrected_label(sketches: NDArray[np.uint32], terms: Terms) -> bool | None:
     rows = sketches.reshape(-1, WIDTH)
     samples = rows[:, :SAMPLE]
     matches = (terms.take(terms.searchsorted(samples), mode="clip") == samples).sum(axis=1)
-    if matches.max() < MATCHES:
+    if not (is_near := matches >= rows[:, NEEDED]).any():
         return None
-    ratios = np.abs(np.log(rows[:, SAMPLE] / len(terms)))
-    nearness = np.where((ratios < np.log(MAX_SIZE_RATIO)) & (matches >= MATCHES), matches - ratios, 0)
-    return bool(rows[nearness.argmax(), -1]) if nearness.any() else None
+    ratios = np.abs(np.log(rows[:, SIZE] / len(terms)))
+    nearness = np.where(is_near & (ratios < np.log(MAX_SIZE_RATIO)), matches - ratios, 0)
+    return bool(rows[nearness.argmax(), IS_SPAM]) if nearness.any() else None

@@ -1,5 +1,6 @@
 """Guesses the labels of a mailbox, starting from the site's opinion and staying tied to it."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from milterd.core.types import Evidence, Floats, Lesson, Model
 
 FILTERED_SHIFT = 0.5
 GUESS_SPAM_PRIOR = 2000  # while guessing, spam is mostly what the site says it is
+CAMPAIGN = 30  # copies
+KNOWN_SHARES = (0.74, 0.86)  # of a message's terms, in a strange mailbox and in a familiar one
 SHARPNESS = 12  # of the step from doubt to a label
 
 
@@ -36,7 +39,10 @@ class Mailbox:
         self.mail = mail = Incidence([lesson.terms for lesson in lessons])
         self.rows = table.rows_of(site, mail.terms)
         sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
-        self.site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
+        site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
+        self.shift = self._shift(site_scores)
+        self.site_scores = site_scores - self.shift
+
         evidence = np.fromiter((lesson.evidence for lesson in lessons), int)
         self.is_spam = (evidence == Evidence.JUNKED) | (evidence == Evidence.TAUGHT_SPAM)
         self.is_ham = (evidence > Evidence.KEPT) & ~self.is_spam
@@ -45,6 +51,13 @@ class Mailbox:
         self._tilt = np.where(evidence == Evidence.FILTERED, FILTERED_SHIFT, 0.0)
         self._tilt[evidence == Evidence.KEPT] = -tuning.kept_shift
         self._tilt[self.is_spam], self._tilt[self.is_ham] = np.inf, -np.inf
+
+        self.site_share = self._site_share()
+        self._spam_above = tuning.spam_above - tuning.spam_above_by_site * self.site_share
+        # A campaign that a good site model just misses must not be learned as ham.
+        bulk = np.log(np.maximum(self._copies() / CAMPAIGN, 1))
+        self._ham_below = tuning.ham_below - tuning.campaign_caution * self.site_share * bulk
+
         # The copies of a campaign share their terms, so together they count as a few messages.
         novelty = mail.sum_by_message(1 / mail.frequencies) / mail.sizes
         self.weights = (
@@ -52,6 +65,30 @@ class Mailbox:
             * (100 / (mail.sizes + 20)) ** tuning.length_power
             * 0.5 ** (np.arange(len(lessons))[::-1] / tuning.half_life)
         )
+
+    def _shift(self, scores: Floats) -> float:
+        """How much too spammy the site finds this mailbox.
+
+        Next to no ham, in words that the site does not know, means strange ham rather than none.
+        """
+        known = np.mean(self.mail.sum_by_message(self.rows[:, table.SQUARE] > 0) / self.mail.sizes)
+        strangeness = float(np.interp(known, KNOWN_SHARES, (1, 0)))
+        hammiest_tenth = float(np.sort(scores)[len(scores) // 10])
+        enough = len(scores) / (len(scores) + 20)
+        return enough * strangeness * max(hammiest_tenth - self.tuning.hammiest_tenth, 0)
+
+    def _site_share(self) -> float:
+        """The site model's say, from 0 to 1: less, the more of the mailbox it is unsure of or has wrong."""
+        scores = self.site_scores
+        margins = np.where(self.is_spam, scores, np.where(self.is_ham, -scores, np.abs(scores)))
+        unsure = float(np.exp(-(np.maximum(margins, 0) ** 2) / 2).mean())
+        odds = self.tuning.site_odds * math.exp(-self.tuning.site_decay * unsure)
+        return odds / (1 + odds)
+
+    def _copies(self) -> Floats:
+        """In how many messages each one's terms occur: a harmonic mean, without the one-offs that spam adds."""
+        mail, is_shared = self.mail, self.mail.frequencies > 1
+        return mail.sum_by_message(is_shared) / (mail.sum_by_message(is_shared / mail.frequencies) + 1e-6)
 
     def tally(self, spam: Floats, ham: Floats, spam_prior: float, floor: float) -> Tally:
         """Spam is shared and ham is personal, so the site's spam counts for more than its ham."""
@@ -84,5 +121,6 @@ class Mailbox:
 
     def _labels(self, scores: Floats) -> tuple[Floats, Floats]:
         scores = scores + self._tilt
-        spam_above, ham_below = self.tuning.spam_above, self.tuning.ham_below
-        return sigmoid(SHARPNESS * (scores - spam_above)), sigmoid(SHARPNESS * (ham_below - scores))
+        return sigmoid(SHARPNESS * (scores - self._spam_above)), sigmoid(
+            SHARPNESS * (self._ham_below - scores)
+        )

@@ -24,7 +24,7 @@ class Incidence:
         self._columns = np.empty(len(pairs), np.intp)
         self._columns[pairs[:, 0]] = np.arange(len(firsts)).repeat(self.frequencies)
 
-    def spread_terms(self, by_term: Floats) -> Floats:
+    def spread_terms(self, by_term: Floats | Mask) -> Floats:
         return by_term.astype(np.float32, copy=False).take(self._columns, mode="wrap")
 
     def spread_messages(self, by_message: Floats) -> Floats:
@@ -34,7 +34,7 @@ class Incidence:
         sums: Floats = np.add.reduceat(by_entry, self._starts)
         return sums
 
-    def sum_by_message(self, by_term: Floats) -> Floats:
+    def sum_by_message(self, by_term: Floats | Mask) -> Floats:
         return self.sum_entries(self.spread_terms(by_term))
 
     def sum_by_term(self, by_message: Floats | Mask) -> Floats:

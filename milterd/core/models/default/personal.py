@@ -1,6 +1,5 @@
 """Fits a mailbox's overlay: its most useful weights, its own line, and its corrections."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,15 +82,10 @@ def _best(gains: Floats, count: int) -> Mask:
 
 
 def _line(mailbox: Mailbox, belief: float) -> Line:
-    """The more of the mailbox the site model is unsure of, or has wrong, the less it has to say."""
-    tuning, scores = mailbox.tuning, mailbox.site_scores
-    margins = np.where(mailbox.is_spam, scores, np.where(mailbox.is_ham, -scores, np.abs(scores)))
-    unsure = float(np.exp(-(np.maximum(margins, 0) ** 2) / 2).mean())
-    odds = tuning.site_odds * math.exp(-tuning.site_decay * unsure)
-    site = odds / (1 + odds)
+    tuning, site = mailbox.tuning, mailbox.site_share
     spam, ham = (1 - site) * (2 - tuning.ham_slope), (1 - site) * tuning.ham_slope
     cut = tuning.cut - tuning.cut_by_site * site + tuning.cut_without_spam * (1 - belief)
-    intercept = DEFAULT_CUT - STEEPNESS * (cut + USUAL_LOG_POOL * (spam - ham))
+    intercept = DEFAULT_CUT - STEEPNESS * (cut + site * mailbox.shift + USUAL_LOG_POOL * (spam - ham))
     return Line(tuning.slack, STEEPNESS * spam, STEEPNESS * ham, STEEPNESS * site, intercept)
 
 
