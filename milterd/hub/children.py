@@ -18,7 +18,6 @@ from milterd.store.database import Table
 
 RETRY_SECONDS = 0.5
 POLL_SECONDS = 1.0  # notices bring the news; asking shows that the hub is still there
-ANSWER_SECONDS = 10
 LOOK_SECONDS = 0.05  # between looks at the local store for something to send
 
 
@@ -65,7 +64,7 @@ class Follower(HubChild):
 
     def _step(self) -> None:
         join(self._screener.store)
-        with closing(Hub(self._url, ANSWER_SECONDS)) as hub:
+        with closing(Hub(self._url)) as hub:
             hub.run(f"LISTEN {CHANNEL}")
             while self._goes_on():
                 asked = time.monotonic()

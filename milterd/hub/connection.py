@@ -18,7 +18,8 @@ except ImportError:
         "a hub is set, which needs psycopg: install milterd with its extra, 'milterd[hub]'"
     ) from None
 
-ANSWER_SECONDS = 30
+ANSWER_SECONDS = 10
+BULK_FACTOR = 6  # within a transaction, where megabytes move and locks are waited for
 DEFAULTS = {"connect_timeout": "5", "application_name": "milterd"}
 # So that the server, for its part, frees the locks of a host that has died without a word.
 SESSION = """
@@ -81,12 +82,16 @@ class Hub:
     @contextmanager
     def transaction(self, snapshot: bool = False) -> Iterator[None]:
         self.run("BEGIN ISOLATION LEVEL REPEATABLE READ" if snapshot else "BEGIN")
+        usual = self._seconds
+        self._seconds *= BULK_FACTOR
         try:
             yield
         except Exception:
             with suppress(HubError):
                 self.run("ROLLBACK")
             raise
+        finally:
+            self._seconds = usual
         self.run("COMMIT")
 
     @contextmanager

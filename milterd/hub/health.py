@@ -8,7 +8,6 @@ from milterd.hub.position import is_in_log, read_position
 from milterd.store.database import Store, Table
 from milterd.store.summary import HubState
 
-ANSWER_SECONDS = 10
 BACKLOG = """
     SELECT (SELECT count(*) FROM milterd_models WHERE seq > %s),
         (SELECT extract(epoch FROM now() - min(at))::float8 FROM milterd_log WHERE seq > %s)
@@ -20,7 +19,7 @@ def hub_state(url: str, store: Store) -> HubState:
         position = read_position(transaction)
         state = HubState(transaction.count(Table.UNSENT), position.at)
     try:
-        with closing(Hub(url, ANSWER_SECONDS)) as hub:
+        with closing(Hub(url)) as hub:
             if not schema.has_tables(hub):
                 return state._replace(is_empty=True)
             taken = position.models if is_in_log(hub, position) else 0

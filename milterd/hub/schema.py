@@ -11,7 +11,7 @@ TABLES = f"""
     CREATE TABLE milterd_hub (version integer NOT NULL, scheme text NOT NULL, clock bigint NOT NULL);
     CREATE TABLE milterd_log (seq bigint PRIMARY KEY, token bytea NOT NULL, at timestamptz DEFAULT now());
     CREATE TABLE milterd_models (
-        owner bytea PRIMARY KEY, seq bigint NOT NULL UNIQUE,
+        owner bytea PRIMARY KEY CHECK (length(owner) BETWEEN 1 AND 511), seq bigint NOT NULL UNIQUE,
         version bytea NOT NULL, changed float8 NOT NULL, erased float8 NOT NULL, checksum bytea, model bytea
     );
     CREATE TABLE milterd_states (

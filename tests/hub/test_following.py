@@ -65,6 +65,8 @@ def test_every_host_scores_alike_though_postgres_dies_in_the_middle_of_publishin
         assert [model for _, model in scores] == ["personal"]
     wait_until(lambda: mxs[0].daemon.metric("milterd_hub_lag_seconds") < 2, "the lag to fall")
     assert "ok    hub" in mxs[0].attempt("doctor", "--spamd", free_address()).out
+    assert mxs[0].status()["mailboxes"] == 2
+    mxs[0].run("report", "--output", cluster.path / "report.html")
     assert PASSWORD not in mxs[0].daemon.log() + mxs[0].daemon.scrape()
     assert {table for table, _ in mxs[0].records()} == {Table.META, Table.MODELS}
 

@@ -1,6 +1,8 @@
 """Two hosts that change the same mailbox, or the site."""
 
+import random
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -71,6 +73,30 @@ def test_a_forgotten_user_keeps_only_what_was_learned_afterwards(cluster, offlin
     a.catch_up()
     assert a.status(ANN)["messages"]["taught_spam"] == 1
     assert cluster.evidence(ANN, ONE, TWO, THREE) == [None, None, SPAM]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_three_hosts_converge_after_any_mix_of_lessons_and_outages(cluster, seed):
+    chance, hosts = random.Random(seed), [cluster.a, cluster.b, cluster.host(cluster.url)]
+    expected = {ANN: {}, BOB: {}, None: {}}
+    for step in range(40):
+        host, user = chance.choice(hosts), chance.choice(list(expected))
+        lessons, dice = expected[user], chance.random()
+        with host.cut_off() if chance.random() < 0.5 else nullcontext():
+            if dice < 0.1 and user:
+                host.run("forget", "--user", user)
+                lessons |= dict.fromkeys(lessons)
+            elif dice < 0.35 and lessons:
+                host.run("forget", *naming(user), host.files([raw := chance.choice(list(lessons))]))
+                lessons[raw] = None
+            else:
+                host.train(spam=[raw := message("pills", 100 + step)], user=user)
+                lessons[raw] = SPAM
+    for host in hosts * 2:
+        host.catch_up()
+    for user, lessons in expected.items():
+        assert cluster.evidence(user, *lessons) == list(lessons.values())
+    assert [host.models() for host in hosts] == [cluster.models()] * 3
 
 
 def test_a_host_that_never_knew_a_user_can_forget_them_while_cut_off(cluster):
