@@ -57,6 +57,8 @@ def test_mail_passes_unscored_until_the_store_is_put_back(start_daemon, open_pat
     daemon = start_daemon(store=store) if running else None
     DAMAGE[damage](data)
     damaged, daemon = data.read_bytes(), daemon or start_daemon(store=store)
+    with suppress(AssertionError, OSError):  # the first scrape may be what crashes on the damage
+        daemon.scrape()
     wait_until(lambda: answer_of(daemon) and daemon.metric("milterd_unscored_total", reason="store"))
     daemon.wait_for_log(f"error=store the store {store} ")
     assert answer_of(daemon) == ("continue", "", [], [("x-spam-flag", 1, "")])
