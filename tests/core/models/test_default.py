@@ -120,18 +120,18 @@ def test_an_old_overlay_gains_from_a_new_site_model(site):
 
 @pytest.mark.parametrize("size", [1024, 4096, SIZE])
 def test_the_overlay_fills_its_size_and_no_more(site, size):
-    mailbox = lessons(messages("work", 1500, 100)) + lessons(messages("work", 100), Evidence.JUNKED)
-    assert 0.6 * size < len(pack_model(default.fit_personal(site, mailbox, size))) <= size
+    mailbox = lessons([message(f"topic{n}", n) for n in range(300)], Evidence.ENGAGED)
+    mailbox += lessons(messages("work", 100), Evidence.JUNKED)
+    assert 0.8 * size < len(pack_model(default.fit_personal(site, mailbox, size))) <= size
 
 
 @pytest.mark.parametrize(("topic", "evidence"), [("work", Evidence.TAUGHT_SPAM), ("pills", Evidence.RESCUED)])
 def test_a_correction_holds_for_near_copies_and_nothing_else(site, topic, evidence):
     history = lessons(messages("work", 300, 100) + messages("pills", 300, 100))
     corrected = message(topic, 999)
-    words = corrected.split(b" ")
+    head, body = corrected.split(b"\n\n")
     copies = [
-        b" ".join(w if random.Random(f"{n}{w}").random() > 0.1 else b"x%d" % n for w in words)
-        for n in range(9)
+        head + b"\n\n" + b" ".join(random.Random(n).sample(body.split(), 48)) + b" filler%d" % n for n in range(9)
     ]
     personal = default.fit_personal(site, history + lessons([corrected], evidence), SIZE)
     assert ((odds(site, personal, [corrected, *copies]) > DEFAULT_CUT) == evidence.is_spam).all()

@@ -6,9 +6,9 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # Guessing a mailbox's labels. Scores are on the site model's scale, where 0 is undecided.
     rounds: int = 3
-    spam_above: float = 1.6
-    spam_above_by_site: float = 1.2  # a site model that fits the mailbox is believed sooner
-    ham_below: float = -0.85
+    spam_above: float = 1.45
+    spam_above_by_site: float = 1.35  # a site model that fits the mailbox is believed sooner
+    ham_below: float = -0.8
     campaign_caution: float = 4
     hammiest_tenth: float = -0.55  # where a strange mailbox's lowest tenth is taken to end
     kept_shift: float = 4.5  # how much hammier mail is for having been read and long kept
@@ -17,26 +17,26 @@ class Tuning(NamedTuple):
     guess_slack: float = 4
 
     # What one message counts for.
-    novelty: float = 0.13  # the share of new terms below which it counts for less than one
-    length_power: float = 0.9
+    novelty: float = 0.145  # the share of new terms below which it counts for less than one
+    length_power: float = 0.95
     half_life: float = 3000  # in messages
     label_weight: float = 10
-    usual_spam_share: float = 0.3  # with less spam than this, guesses of spam are trusted less
+    usual_spam_share: float = 0.25  # with less spam than this, guesses of spam are trusted less
 
     # The mailbox's weights. A floor is added to each rate; priors are in messages.
-    spam_prior: float = 120
+    spam_prior: float = 100
     ham_prior: float = 9
-    floor: float = 0.065
+    floor: float = 0.06
     unknown_risk: float = 10
 
     # The mailbox's line.
-    slack: float = 11
-    ham_slope: float = 0.96
-    site_odds: float = 2.5  # the site's weight against the pools', were it sure of every message
-    site_decay: float = 4.2
-    cut: float = 1.73
-    cut_by_site: float = 0.4
-    cut_without_spam: float = 0.7
+    slack: float = 12
+    ham_slope: float = 0.975
+    site_odds: float = 2.4  # the site's weight against the pools', were it sure of every message
+    site_decay: float = 4.15
+    cut: float = 1.62
+    cut_by_site: float = 0.22
+    cut_without_spam: float = 0.85
     gradual: float = 4  # messages at which the overlay has half its say
 
 
