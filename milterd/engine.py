@@ -9,8 +9,7 @@ from milterd.core.policy import decide, median_verdict, policy_of
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
 from milterd.core.types import Message, Model, ModelName, Reason, Terms, Verdict
-from milterd.store.database import SITE, Store, Table, Transaction, key_of
-from milterd.store.records import unpack_model
+from milterd.store.database import SITE, Store, Transaction, key_of
 from milterd.store.starter import starter_model
 
 MAX_SCORED_RECIPIENTS = 64  # above Postfix's 50 a delivery; keeps one message's cost bounded
@@ -25,7 +24,11 @@ class Reading(NamedTuple):
 
 def read_mail(raw: bytes, settings: Settings) -> Reading:
     """The costly half of scoring. It touches no store, so any thread may call it."""
-    message, method = read_message(raw), method_named(settings.method)
+    return reading_of(read_message(raw), settings)
+
+
+def reading_of(message: Message, settings: Settings) -> Reading:
+    method = method_named(settings.method)
     return Reading(message, {method.SCHEME: method.terms(message)})
 
 
@@ -76,12 +79,10 @@ class Engine:
 
 
 def site_model(transaction: Transaction) -> Model:
-    record = transaction.get(Table.MODELS, SITE)
-    return starter_model() if record is None else unpack_model(record)
+    return transaction.model(SITE) or starter_model()
 
 
 def personal_model(transaction: Transaction, site: Model, mailbox: str | None) -> Model | None:
     """None also for a model of another method than the site's, which the next night replaces."""
-    record = None if mailbox is None else transaction.get(Table.MODELS, key_of(mailbox))
-    model = None if record is None else unpack_model(record)
+    model = None if mailbox is None else transaction.model(key_of(mailbox))
     return model if model and model.method == site.method else None

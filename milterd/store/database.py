@@ -15,8 +15,10 @@ import lmdb
 import msgpack
 from xxhash import xxh3_64_digest
 
+from milterd.core.types import Model
 from milterd.store import files
 from milterd.store.files import DamagedError, NewerError, StoreError
+from milterd.store.records import unpack_model
 
 __all__ = ["FORMAT_VERSION", "SITE", "Store", "StoreError", "Table", "Transaction", "key_of"]
 
@@ -24,6 +26,7 @@ FORMAT_VERSION = 1
 FIRST_MAP_SIZE = 1 << 30
 MAX_READERS = 1024
 MAX_TABLES = 32
+MAX_KEPT_MODELS = 1024  # views of the map, about 1 KB each
 SITE = b"\0site"  # the site's key, in tables that are keyed by mailbox
 FORMAT = b"format"  # the one record without a checksum, so that every release can read it
 CHECKSUM = 8  # bytes, after each value
@@ -62,8 +65,14 @@ def key_of(mailbox: str) -> bytes:
 class Transaction:
     """Values are views of the map, and die when the transaction ends or writes."""
 
-    def __init__(self, handle: lmdb.Transaction, tables: dict[Table, lmdb._Database], path: str) -> None:
-        self._handle, self._tables, self.path = handle, tables, path
+    def __init__(
+        self,
+        handle: lmdb.Transaction,
+        tables: dict[Table, lmdb._Database],
+        path: str,
+        models: dict[bytes, Model | None] | None = None,
+    ) -> None:
+        self._handle, self._tables, self.path, self._models = handle, tables, path, models
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +92,18 @@ class Transaction:
         if key is SITE and table is Table.MODELS:  # too large to check for each message: see check_site
             return memoryview(value)[:-CHECKSUM]
         return self._checked(table, key, value)
+
+    def model(self, key: bytes) -> Model | None:
+        """What is served for a mailbox or the site. Its arrays are views of the map."""
+        if self._models is not None and key in self._models:
+            return self._models[key]
+        record = self.get(Table.MODELS, key)
+        model = None if record is None else unpack_model(record)
+        if self._models is not None:
+            if len(self._models) >= MAX_KEPT_MODELS:
+                self._models.clear()
+            self._models[key] = model
+        return model
 
     def check_site(self) -> None:
         if (value := self._handle.get(SITE, None, self._tables[Table.MODELS])) is not None:
@@ -169,6 +190,8 @@ class Store:
     def __init__(self, path: str, alone: bool = False) -> None:
         """With `alone`, no other process may have it open, now or until it is closed."""
         self.path, self.data_file = path, os.path.join(path, files.DATA)
+        self._models: dict[bytes, Model | None] = {}
+        self._snapshot = -1
         with ExitStack() as opened:
             try:
                 self._open(opened, alone)
@@ -223,7 +246,11 @@ class Store:
 
     def read(self) -> Transaction:
         """Use it in a `with`, and never across an `await`."""
-        return Transaction(self._begin(write=False), self._tables, self.path)
+        handle = self._begin(write=False)
+        # Views of the map stay true from one transaction to the next, as long as both see one snapshot.
+        if (snapshot := handle.id()) != self._snapshot:
+            self._snapshot, self._models = snapshot, {}
+        return Transaction(handle, self._tables, self.path, self._models)
 
     def write(self, change: Callable[[Transaction], T]) -> T:
         """Commits all of `change` or nothing. Calls it again if the map has to grow."""
@@ -233,7 +260,7 @@ class Store:
                 with self._begin(write=True) as handle:
                     return change(Transaction(handle, self._tables, self.path))
             except lmdb.MapFullError:
-                self._env.set_mapsize(2 * self._env.info()["map_size"])
+                self._resize(2 * self._env.info()["map_size"])
             except DAMAGE as error:
                 raise DamagedError(self.path, str(error)) from error
             except lmdb.Error as error:
@@ -256,4 +283,8 @@ class Store:
             try:
                 return self._env.begin(write=write, buffers=True)
             except lmdb.MapResizedError:
-                self._env.set_mapsize(0)
+                self._resize(0)
+
+    def _resize(self, size: int) -> None:
+        self._snapshot = -1  # the map may move
+        self._env.set_mapsize(size)

@@ -4,6 +4,7 @@ import binascii
 import re
 from encodings.aliases import aliases
 
+ENCODINGS = BASE64, QUOTED_PRINTABLE = "base64", "quoted-printable"
 MAX_BASE64_RUNS = 4096  # some mailers pad every line
 
 # Labels are looked up here, never by `codecs`, which would remember each one that a sender invents.
@@ -23,10 +24,10 @@ _SUPERSETS = {
 _ENCODED_WORD = re.compile(rb"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
 
 
-def transfer_decoded(data: bytes, encoding: bytes) -> bytes:
-    if encoding.startswith(b"base64"):
+def transfer_decoded(data: bytes, encoding: str) -> bytes:
+    if encoding.startswith(BASE64):
         return b"".join(map(_base64_run, filter(None, data.split(b"=", MAX_BASE64_RUNS))))
-    return binascii.a2b_qp(data) if encoding.startswith(b"quoted-printable") else data
+    return binascii.a2b_qp(data) if encoding.startswith(QUOTED_PRINTABLE) else data
 
 
 def _base64_run(data: bytes) -> bytes:
@@ -36,9 +37,9 @@ def _base64_run(data: bytes) -> bytes:
         return binascii.a2b_base64(data + b"A==")
 
 
-def text_of(data: bytes, charset: bytes = b"") -> str:
+def text_of(data: bytes, charset: str = "") -> str:
     """Without a known label, text is UTF-8 (RFC 6532) if it is valid as such, else Windows-1252."""
-    if charset and (codec := _CODECS.get(charset.decode("latin-1").lower().replace("-", "_"))):
+    if charset and (codec := _CODECS.get(charset.lower().replace("-", "_"))):
         return data.decode(_SUPERSETS.get(codec, codec), "replace")
     try:
         return data.decode()
@@ -46,16 +47,17 @@ def text_of(data: bytes, charset: bytes = b"") -> str:
         return data.decode("cp1252", "replace")
 
 
-def header_text(value: bytes) -> str:
-    if value.find(b"=?") < 0:
-        return value.decode() if value.isascii() else text_of(value)
-    plain, *rest = _ENCODED_WORD.split(value)
+def header_text(value: str) -> str:
+    """Takes one character for each byte."""
+    if value.isascii() and "=?" not in value:
+        return value
+    plain, *rest = _ENCODED_WORD.split(value.encode("latin-1"))
     runs = [(b"", plain)]
     for charset, encoding, data, plain in zip(*[iter(rest)] * 4, strict=True):
-        data = transfer_decoded(data, b"base64") if encoding in b"bB" else binascii.a2b_qp(data, header=True)
+        data = transfer_decoded(data, BASE64) if encoding in b"bB" else binascii.a2b_qp(data, header=True)
         if runs[-1][0] == charset:  # a character may be split between two words
             data = runs.pop()[1] + data
         runs.append((charset, data))
         if plain:
             runs.append((b"", plain))
-    return "".join(text_of(data, charset) for charset, data in runs)
+    return "".join(text_of(data, charset.decode()) for charset, data in runs)

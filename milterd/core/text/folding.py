@@ -5,6 +5,7 @@ invisible characters vanish. Other alphabets fold to bytes above 127, and all el
 """
 
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,25 +54,26 @@ _table = np.zeros(0x110000, np.uint16)  # filled as characters turn up, to keep 
 
 class Folded(NamedTuple):
     letters: bytes
+    marks: Sequence[int]  # the places that were asked about, now that characters have vanished
     tricks: tuple[str, ...] = ()
     unspaced: NDArray[np.uint32] | None = None  # code points of scripts without spaces; 0 elsewhere
 
 
-def fold(text: str) -> Folded:
+def fold(text: str, marks: Sequence[int] = ()) -> Folded:
     if text.isascii():
-        return Folded(text.encode().translate(_ASCII))
+        return Folded(text.encode().translate(_ASCII), marks)
     points, entries = _look_up(text)
     flags = int(np.bitwise_or.reduce(entries))
     tricks: tuple[str, ...] = ("styled letters",) if flags & STYLED else ()
     if flags & INVISIBLE and _splits_latin_word(entries):
         tricks += ("invisible characters",)
     if flags & DROPPED:
-        kept = entries & DROPPED == 0
-        points, entries = points[kept], entries[kept]
+        kept = (entries & DROPPED == 0).nonzero()[0]
+        points, entries, marks = points[kept], entries[kept], kept.searchsorted(marks).tolist()
     if flags & LOOK_ALIKE and _mixes_scripts(entries):
         tricks += ("look-alike letters",)
     unspaced = points * (entries & UNSPACED != 0) if flags & UNSPACED else None
-    return Folded(entries.astype(np.uint8).tobytes(), tricks, unspaced)
+    return Folded(entries.astype(np.uint8).tobytes(), marks, tricks, unspaced)
 
 
 def visible(text: str) -> str:
@@ -83,8 +85,8 @@ def visible(text: str) -> str:
 
 def _look_up(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
     points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-    entries = _table.take(points)
-    if not entries.all():
+    entries = _table.take(points, mode="wrap")  # the mode only skips a check
+    if np.count_nonzero(entries) < len(entries):
         for point in set(points[entries == 0].tolist()):
             _table[point] = KNOWN | _entry(chr(point))
         entries = _table.take(points)

@@ -5,6 +5,7 @@ A header yields one or two, since many terms for one fact would outvote the text
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@([\w.-]+)")
@@ -35,6 +36,7 @@ def header_forms(headers: Mapping[str, str]) -> list[str]:
     return forms
 
 
+@lru_cache(1024)
 def _domain_of(host: str) -> str:
     """The last two labels, or three where the second is like the `co` of `co.uk`."""
     labels = host.rsplit(".", 3)

@@ -41,8 +41,6 @@ def without_filler(text: str, limit: int) -> str:
 
 def fair_shares(sizes: list[int], budget: int) -> list[int]:
     """Small parts get all that they need, and large ones split the rest."""
-    if sum(sizes) <= budget:
-        return sizes
     shares = sizes.copy()
     for served, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
         shares[index] = min(sizes[index], budget // (len(sizes) - served))

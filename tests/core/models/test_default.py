@@ -131,7 +131,8 @@ def test_a_correction_holds_for_near_copies_and_nothing_else(site, topic, eviden
     corrected = message(topic, 999)
     head, body = corrected.split(b"\n\n")
     copies = [
-        head + b"\n\n" + b" ".join(random.Random(n).sample(body.split(), 48)) + b" filler%d" % n for n in range(9)
+        head + b"\n\n" + b" ".join(random.Random(n).sample(body.split(), 48)) + b" filler%d" % n
+        for n in range(9)
     ]
     personal = default.fit_personal(site, history + lessons([corrected], evidence), SIZE)
     assert ((odds(site, personal, [corrected, *copies]) > DEFAULT_CUT) == evidence.is_spam).all()

@@ -1,3 +1,5 @@
+import struct
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,11 +17,9 @@ def names(message):
 
 def hash_by_the_book(word):
     """The formula in plain integers, which know no platform."""
-    mask = (1 << 64) - 1
-    first = int.from_bytes(word[:8], "little") * 0x9E3779B97F4A7C15 & mask
-    last = int.from_bytes(word[-8:], "little") if len(word) > 8 else 0
-    mixed = (first ^ first >> 32) + last * 0xC2B2AE3D27D4EB4F + len(word) & mask
-    return ((mixed ^ mixed >> 32) * 0xFF51AFD7ED558CCD & mask) >> 32
+    quarters = struct.unpack("<4I", word[:16].ljust(16, b"\0"))
+    factors = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xFF51AFD7ED558CCD, 0xD6E8FEB86659FD93)
+    return sum(quarter * factor for quarter, factor in zip(quarters, factors, strict=True)) % 2**64 >> 32
 
 
 @given(st.lists(st.text("abcxyz019", min_size=1, max_size=30)))

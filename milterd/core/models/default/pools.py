@@ -7,6 +7,8 @@ import numpy as np
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.types import Floats
 
+_ONE = np.ones((), np.float32)  # numpy converts a plain 1 anew in each call
+
 
 class Rates(NamedTuple):
     """How often each term occurs in one class."""
@@ -17,8 +19,7 @@ class Rates(NamedTuple):
 
 def excess(risks: Floats) -> tuple[Floats, Floats]:
     """What each term adds to the spam pool and to the ham pool."""
-    one = np.float32(1)
-    return np.maximum(risks, one) - one, np.maximum(one / risks, one) - one
+    return np.maximum(risks, _ONE) - _ONE, np.maximum(_ONE / risks, _ONE) - _ONE
 
 
 def left_out_risks(mail: Incidence, spam: Rates, ham: Rates, floor: float) -> Floats:

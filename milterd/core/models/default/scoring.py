@@ -9,7 +9,7 @@ from milterd.core.models.default import table
 from milterd.core.models.default.corrections import corrected_label
 from milterd.core.models.default.pools import excess
 from milterd.core.policy import DEFAULT_CUT
-from milterd.core.text.terms import named_terms, terms_of
+from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
 from milterd.core.types import Floats, Mask, Message, Model, Opinion, Reason, Terms
 
 STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
@@ -17,7 +17,15 @@ RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_U
 MAX_UNKNOWN = 40  # terms that count, or a log file or a new language would be spam for its words alone
 CORRECTED_MARGIN = 3.0  # log odds beyond the default cut
 
+_ONES = np.ones(MAX_TERMS, np.float32)
+
 Real = TypeVar("Real", float, Floats)
+
+
+def _log(values: Real) -> Real:
+    """Fitting works on arrays and serving on single numbers, on which numpy is slow."""
+    logs: Real = math.log(values) if isinstance(values, float) else np.log(values)
+    return logs
 
 
 class SiteLine(NamedTuple):
@@ -29,7 +37,7 @@ class SiteLine(NamedTuple):
     intercept: float
 
     def score(self, spam_pool: Real, ham_pool: Real, linear: Real, square: Real) -> Real:
-        pooled: Real = np.log((spam_pool + 1) / (ham_pool + 1))
+        pooled = _log((spam_pool + 1) / (ham_pool + 1))
         return linear / (square + 1) ** 0.5 + self.pooling * pooled + self.bias  # type: ignore[no-any-return]
 
 
@@ -43,7 +51,7 @@ class Line(NamedTuple):
     intercept: float
 
     def log_odds(self, spam_pool: Real, ham_pool: Real, site_score: Real) -> Real:
-        pooled: Real = self.spam * np.log(spam_pool + self.slack) - self.ham * np.log(ham_pool + self.slack)
+        pooled = self.spam * _log(spam_pool + self.slack) - self.ham * _log(ham_pool + self.slack)
         return pooled + self.site * site_score + self.intercept
 
 
@@ -62,18 +70,19 @@ class Fallback(NamedTuple):
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     rows = table.rows_of(site, terms)
-    spam_pool, ham_pool, linear, square, _, _ = np.ones(len(rows), np.float32).dot(rows).tolist()
+    total = _ONES[: len(terms)].dot  # the quickest sum
+    spam_pool, ham_pool, linear, square, _, _ = total(rows).tolist()
     site_line = SiteLine(*site.values["line"])
-    score = float(site_line.score(spam_pool, ham_pool, linear, square))
+    score = site_line.score(spam_pool, ham_pool, linear, square)
     log_odds = site_line.slope * score + site_line.intercept
     if personal is None:
         return Opinion(log_odds, spam_pool, ham_pool)
     fallback, line = Fallback(*personal.values["fallback"]), Line(*personal.values["line"])
     risks, own = _risks(personal, fallback, terms, rows)
     unknown = len(terms) - int(np.count_nonzero(np.logical_or(own, rows[:, table.SQUARE])))
-    spam_pool, ham_pool = (float(np.add.reduce(pool)) for pool in excess(risks))
+    spam_pool, ham_pool = map(float, map(total, excess(risks)))
     spam_pool += fallback.unknown * min(unknown, MAX_UNKNOWN)
-    log_odds += personal.values["trust"] * (float(line.log_odds(spam_pool, ham_pool, score)) - log_odds)
+    log_odds += personal.values["trust"] * (line.log_odds(spam_pool, ham_pool, score) - log_odds)
     return Opinion(_corrected(personal, terms, log_odds), spam_pool, ham_pool)
 
 
