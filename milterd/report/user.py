@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from milterd.core.headers import shown_scores
 from milterd.core.types import Verdict
-from milterd.engine import Engine, read_mail, Reading
+from milterd.engine import Engine, Reading, read_mail
 from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
 from milterd.report.text import breakable, evidence_table, moment, tame

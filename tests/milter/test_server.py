@@ -6,9 +6,8 @@ import threading
 import pytest
 
 from bench.milter_client import MilterClient
-from milterd import metrics
+from milterd import metrics, screening
 from milterd.core.settings import Policy, Settings
-from milterd import screening
 from milterd.engine import Engine
 from milterd.milter.server import protocol_factory
 from milterd.screening import INLINE_BYTES, Screener

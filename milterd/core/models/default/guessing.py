@@ -86,7 +86,7 @@ class Mailbox:
         return odds / (1 + odds)
 
     def _copies(self) -> Floats:
-        """In how many messages each one's terms occur: a harmonic mean, without the one-offs that spam adds."""
+        """How many messages hold each one's terms: a harmonic mean, without the one-offs that spam adds."""
         mail, is_shared = self.mail, self.mail.frequencies > 1
         return mail.sum_by_message(is_shared) / (mail.sum_by_message(is_shared / mail.frequencies) + 1e-6)
 

@@ -52,7 +52,8 @@ class Line(NamedTuple):
 
     def log_odds(self, spam_pool: Real, ham_pool: Real, site_score: Real) -> Real:
         pooled = self.spam * _log(spam_pool + self.slack) - self.ham * _log(ham_pool + self.slack)
-        return pooled + self.site * site_score + self.intercept
+        log_odds: Real = pooled + self.site * site_score + self.intercept
+        return log_odds
 
 
 class Fallback(NamedTuple):
