@@ -49,6 +49,7 @@ def main() -> int:
             "-len_control=10",  # reaches that length within minutes
             f"-timeout={SECONDS_AN_INPUT}",
             f"-artifact_prefix={arguments.findings}/{arguments.target}-",
+            "-rss_limit_mb=12000",  # the instrumentation itself keeps about 5 KB of each run of `text`
             "-print_final_stats=1",
         ]
         code = "import sys, bench.fuzz; bench.fuzz.fuzz(sys.argv[1], sys.argv[2:])"

@@ -30,7 +30,7 @@ REMOVALS = {
     "doubtful mail left out": {"spam_above": 0, "spam_above_by_site": 0, "ham_below": 0},
     "near-copies counted as few": {"novelty": 1e-9},
     "caution with campaigns": {"campaign_caution": 0},
-    "the shift for strange ham": {"hammiest_tenth": math.inf},
+    "the shift for strange ham": {"hammiest_tenth": 99, "strange_caution": 0},
     "long messages counted for less": {"length_power": 0},
     "distrust of scarce spam": {"usual_spam_share": 1e-9},
     "the site's spam as a prior": {"spam_prior": 1e-3},

@@ -40,7 +40,8 @@ class Mailbox:
         self.rows = table.rows_of(site, mail.terms)
         sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
         site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
-        self.shift = self._shift(site_scores)
+        tilt = self._strange_tilt(site_scores)
+        self.shift = max(tilt, 0)
         self.site_scores = site_scores - self.shift
 
         evidence = np.fromiter((lesson.evidence for lesson in lessons), int)
@@ -56,7 +57,10 @@ class Mailbox:
         self._spam_above = tuning.spam_above - tuning.spam_above_by_site * self.site_share
         # A campaign that a good site model just misses must not be learned as ham.
         bulk = np.log(np.maximum(self._copies() / CAMPAIGN, 1))
-        self._ham_below = tuning.ham_below - tuning.campaign_caution * self.site_share * bulk
+        caution = tuning.campaign_caution * self.site_share * bulk + min(
+            max(-tilt, 0), tuning.strange_caution
+        )
+        self._ham_below = tuning.ham_below - caution
 
         # The copies of a campaign share their terms, so together they count as a few messages.
         novelty = mail.sum_by_message(1 / mail.frequencies) / mail.sizes
@@ -66,16 +70,16 @@ class Mailbox:
             * 0.5 ** (np.arange(len(lessons))[::-1] / tuning.half_life)
         )
 
-    def _shift(self, scores: Floats) -> float:
-        """How much too spammy the site finds this mailbox.
+    def _strange_tilt(self, scores: Floats) -> float:
+        """How much too spammy the site finds a mailbox whose words it does not know, or else too hammy.
 
-        Next to no ham, in words that the site does not know, means strange ham rather than none.
+        There, next to no ham means strange ham rather than none, and plenty may well be strange spam.
         """
         known = np.mean(self.mail.sum_by_message(self.rows[:, table.SQUARE] > 0) / self.mail.sizes)
         strangeness = float(np.interp(known, KNOWN_SHARES, (1, 0)))
         hammiest_tenth = float(np.sort(scores)[len(scores) // 10])
         enough = len(scores) / (len(scores) + 20)
-        return enough * strangeness * max(hammiest_tenth - self.tuning.hammiest_tenth, 0)
+        return enough * strangeness * (hammiest_tenth - self.tuning.hammiest_tenth)
 
     def _site_share(self) -> float:
         """The site model's say, from 0 to 1: less, the more of the mailbox it is unsure of or has wrong."""

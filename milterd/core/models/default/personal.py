@@ -38,7 +38,8 @@ def fit_personal(
     spam = np.where(mailbox.is_spam, tuning.label_weight, belief * spam)
     ham = np.where(mailbox.is_ham, tuning.label_weight, ham)
 
-    tally = mailbox.tally(spam, ham, tuning.spam_prior, tuning.floor)
+    floor = tuning.floor * max(float(np.mean(spam + ham)), 1)  # a label outweighs a guess, but is one message
+    tally = mailbox.tally(spam, ham, tuning.spam_prior, floor)
     fallback = Fallback(tally.spam_prior, tally.ham_prior, tally.floor, tuning.unknown_risk - 1)
     line = _line(mailbox, belief)
     room = max(max_bytes - HEADER_BYTES, 0)
@@ -84,7 +85,7 @@ def _best(gains: Floats, count: int) -> Mask:
 def _line(mailbox: Mailbox, belief: float) -> Line:
     tuning, site = mailbox.tuning, mailbox.site_share
     spam, ham = (1 - site) * (2 - tuning.ham_slope), (1 - site) * tuning.ham_slope
-    cut = tuning.cut - tuning.cut_by_site * site + tuning.cut_without_spam * (1 - belief)
+    cut = tuning.cut + tuning.cut_without_spam * (1 - belief)
     intercept = DEFAULT_CUT - STEEPNESS * (cut + site * mailbox.shift + USUAL_LOG_POOL * (spam - ham))
     return Line(tuning.slack, STEEPNESS * spam, STEEPNESS * ham, STEEPNESS * site, intercept)
 

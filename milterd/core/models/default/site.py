@@ -15,6 +15,7 @@ from milterd.core.types import Floats, Lesson, Model
 MAX_TERMS = 500_000  # 8 MB
 STARTER_FADES_AT = 200  # labels of the scarcer class
 STARTER_MESSAGES = 200  # of each class: what the starter's rates are worth before it fades
+POOLING = 0.135  # the pools' weight, beside the regression's 1
 PENALTY, STEPS = 0.1, 10
 CAUTION = 0.5  # log odds: tomorrow's ham is less like the training set than the training set is
 
@@ -46,9 +47,8 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, max_terms: int = 
     spam_pool, ham_pool = pools_of(mail, left_out_risks(mail, in_spam, in_ham, floor))
     pooled = np.log((spam_pool + 1) / (ham_pool + 1))
     centre = float(np.average(pooled, weights=balanced))
-    pooling = 0.13 + 25 / (spam + ham + 20)  # the regression needs many messages, and the pools few
-    slope, intercept = _calibration(left_out + pooling * (pooled - centre), labels, balanced)
-    line = SiteLine(pooling, -pooling * centre, slope, intercept - CAUTION)
+    slope, intercept = _calibration(left_out + POOLING * (pooled - centre), labels, balanced)
+    line = SiteLine(POOLING, -POOLING * centre, slope, intercept - CAUTION)
 
     kept = _commonest(mail.frequencies, max_terms)
     rows = np.column_stack([*excess(risks), linear, scales**2, in_spam.by_term, in_ham.by_term])
