@@ -1,5 +1,6 @@
 """The rows of bench.speed that time whole processes."""
 
+import compileall
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import milterd
 from bench import peers, stores
 from bench.clients import PERSONAL
 from bench.mail import write_files
@@ -90,6 +92,7 @@ def train(bench: Workbench) -> None:
 
 
 def start(bench: Workbench) -> None:
+    compileall.compile_dir(Path(milterd.__file__).parent, quiet=1)  # as pip does when it installs
     (file,) = write_files(bench.directory / "single", bench.first.to_time[:1])
     bare = partial(run, sys.executable, "-c", "import numpy, lmdb")
     trials = {

@@ -12,25 +12,27 @@ from milterd.core.types import Floats, Terms
 SAMPLE = 24
 SIZE, NEEDED, IS_SPAM = range(SAMPLE, SAMPLE + 3)  # the columns after the sample
 WIDTH = IS_SPAM + 1
+SKETCH_BYTES = 2 * WIDTH
 MAX_SIZE_RATIO = 1.7
 
+Sketches = NDArray[np.uint16]  # a term's low half is enough to tell it from a message's others
 
-def sketch_of(terms: Terms, commonness: Floats, is_spam: bool) -> Terms:
+
+def sketch_of(terms: Terms, commonness: Floats, is_spam: bool) -> Sketches:
     """Hash order is a random order, so the sample does not favour the one-off words that copies vary."""
     rarer = terms[np.argsort(commonness, kind="stable")[: max(SAMPLE, len(terms) * 6 // 10)]]
     sample = np.resize(rarer[np.argsort(rarer << 4)], SAMPLE)
     needed = np.interp(len(terms), (15, 50), (SAMPLE, 14))  # short messages have much in common by chance
-    return np.append(sample, (len(terms), round(needed), is_spam)).astype(np.uint32)
+    return np.append(sample, (len(terms), round(needed), is_spam)).astype(np.uint16)
 
 
-def corrected_label(sketches: NDArray[np.uint32], terms: Terms) -> bool | None:
+def corrected_label(sketches: Sketches, terms: Terms) -> bool | None:
     """Whether the nearest corrected message was spam; of equals the first. None if none is near."""
-    if not len(terms):
-        return None
+    is_held = np.zeros(1 << 16, np.uint8)
+    is_held.put(terms.astype(np.uint16), 1)
     rows = sketches.reshape(-1, WIDTH)
-    samples = rows[:, :SAMPLE]
-    matches = (terms.take(terms.searchsorted(samples), mode="clip") == samples).sum(axis=1)
-    if not (is_near := matches >= rows[:, NEEDED]).any():
+    matches = np.add.reduce(is_held.take(rows[:, :SAMPLE]), axis=1, dtype=np.uint8)
+    if not np.count_nonzero(is_near := matches >= rows[:, NEEDED]):
         return None
     ratios = np.abs(np.log(rows[:, SIZE] / len(terms)))
     nearness = np.where(is_near & (ratios < np.log(MAX_SIZE_RATIO)), matches - ratios, 0)

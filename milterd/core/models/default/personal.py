@@ -13,11 +13,11 @@ from milterd.core.models.default.scoring import CORRECTED_MARGIN, STEPS_PER_UNIT
 from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.terms import KIND_SHIFT, Kind
-from milterd.core.types import Evidence, Floats, Lesson, Mask, Model, Terms
+from milterd.core.types import Evidence, Floats, Lesson, Mask, Model
 
 HEADER_BYTES = 320
 TERM_BYTES = 5
-CORRECTIONS_SHARE = 0.25  # of the overlay, at most
+CORRECTIONS_SHARE = 1 / 8  # of the overlay, at most
 ALWAYS_SKETCHED = 8  # the newest corrections
 ENOUGH_LABELS = 50  # of each class, to stand without the starter
 STEEPNESS = 2.0  # log odds for each unit of score
@@ -90,9 +90,11 @@ def _line(mailbox: Mailbox, belief: float) -> Line:
     return Line(tuning.slack, STEEPNESS * spam, STEEPNESS * ham, STEEPNESS * site, intercept)
 
 
-def _sketches(mailbox: Mailbox, lessons: Sequence[Lesson], tally: Tally, line: Line, max_bytes: int) -> Terms:
+def _sketches(
+    mailbox: Mailbox, lessons: Sequence[Lesson], tally: Tally, line: Line, max_bytes: int
+) -> corrections.Sketches:
     """Of the newest corrections, and of older ones that the other lessons do not clearly get right."""
-    sketches, mail = [np.empty(0, np.uint32)], mailbox.mail
+    sketches, mail = [np.empty(0, np.uint16)], mailbox.mail
     if not mailbox.is_correction.any():
         return sketches[0]
     spam_pool, ham_pool = pools_of(mail, left_out_risks(mail, tally.spam, tally.ham, tally.floor))
@@ -104,7 +106,7 @@ def _sketches(mailbox: Mailbox, lessons: Sequence[Lesson], tally: Tally, line: L
     is_needed[:ALWAYS_SKETCHED] = True
     in_mailbox = mail.sum_by_term(~mailbox.is_correction) / (len(lessons) + 50)
     commonness = in_mailbox + mailbox.rows[:, table.SPAM_RATE :].sum(axis=1)
-    for index in newest_first[is_needed][: max_bytes // (4 * corrections.WIDTH)]:
+    for index in newest_first[is_needed][: max_bytes // corrections.SKETCH_BYTES]:
         terms, evidence, _ = lessons[index]
         sketches.append(
             corrections.sketch_of(terms, commonness[mail.terms.searchsorted(terms)], evidence.is_spam)
