@@ -58,9 +58,9 @@ def cases(corpora: Path) -> dict[str, Case]:
         """The earlier ham, the earlier spam, and the later mail."""
         return ham[: len(ham) // 2], spam[: len(spam) // 2], ham[len(ham) // 2 :] + spam[len(spam) // 2 :]
 
-    def busy(seed: int) -> tuple[list[Lesson], list[Mail]]:
-        mails = with_campaigns(public[1::3] + public[2::3], seed)
-        return lessons(mails[:2000]), mails[2000:]
+    def busy(later: list[Mail]) -> list[tuple[list[Lesson], list[Mail]]]:
+        mixes = (with_campaigns(later, seed) for seed in (11, 12, 13))
+        return [(lessons(mails[:2000]), mails[2000:]) for mails in mixes]
 
     old, new, first = (
         ham + spam for ham, spam in map(classes, ("spamassassin/old", "spamassassin/new", "enron1"))
@@ -81,7 +81,8 @@ def cases(corpora: Path) -> dict[str, Case]:
         "cold": Case([], modern),
         "strange": Case(taught(first), [(lessons(new[::2]), new[1::2])]),
         "own": Case(taught(public[::3]), [(lessons(public[1::3]), public[2::3])]),
-        "busy": Case(taught(public[::3]), [busy(seed) for seed in (11, 12, 13)]),
+        "busy": Case(taught(public[::3]), busy(public[1::3] + public[2::3])),
+        "campaigns": Case(taught(enron[2][0] + enron[2][1]), busy(enron[2][2])),
         "few": Case(
             taught(first), [(lessons(ham[::120] + spam[::120]), later) for ham, spam, later in enron[1:]]
         ),

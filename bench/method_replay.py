@@ -20,7 +20,7 @@ from tests.mailboxes import ANN, FLAGGED, Site
 NIGHTS, PERIODS = 90, 3
 
 
-def replay(site, days, filing):
+def replay(site, days, filing, nights=NIGHTS):
     """Yields each day's scores. With `filing` flagged mail goes to Junk; otherwise all stays in the inbox."""
     mailbox = site.maildir(ANN)
     for number, raws in enumerate(days):
@@ -29,7 +29,8 @@ def replay(site, days, filing):
             is_flagged = row["verdict"] == "spam"
             folder = ".Junk" if is_flagged and filing else ""
             mailbox.add(FLAGGED + raw if is_flagged else raw, folder, days_old=-number)
-        site.night(days_later=number + 1)
+        if number < nights:
+            site.night(days_later=number + 1)
         yield [row["score"] for row in rows]
 
 
@@ -49,14 +50,18 @@ def by_period(scores, labels):
 
 def rows_for(training, corpus):
     days, labels = days_of(corpus)
-    for name, filing in (("filed by our verdicts", True), ("all left in the inbox", False)):
+    for name, filing, nights in (
+        ("filed by our verdicts", True, NIGHTS),
+        ("all left in the inbox", False, NIGHTS),
+        (f"no learning after day {NIGHTS // PERIODS}", False, NIGHTS // PERIODS),
+    ):
         with tempfile.TemporaryDirectory() as directory:
             site = Site(Path(directory))
             site.run("train", "--ham", training / "ham", "--spam", training / "spam")
             if filing:
                 alone = [[row["score"] for row in site.check(raws)] for raws in days]
                 yield [corpus.name, "site model alone", *by_period(alone, labels)]
-            yield [corpus.name, name, *by_period(list(replay(site, days, filing)), labels)]
+            yield [corpus.name, name, *by_period(list(replay(site, days, filing, nights)), labels)]
 
 
 def main(training, *corpora):

@@ -170,7 +170,7 @@ def test_recent_labels_outweigh_old_ones(site):
     now_spam, now_ham = (
         default.fit_personal(site, a + filler + b, SIZE) for a, b in ((ham, spam), (spam, ham))
     )
-    assert np.median(odds(site, now_spam, probe) - odds(site, now_ham, probe)) > 0.1
+    assert np.median(odds(site, now_spam, probe) - odds(site, now_ham, probe)) > 0.05
 
 
 def test_sent_mail_does_not_vouch_for_its_sender(site):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # Guessing a mailbox's labels. Scores are on the site model's scale, where 0 is undecided.
     rounds: int = 3
-    spam_above: float = 1.25
-    spam_above_by_site: float = 1.6  # a site model that fits the mailbox is believed sooner
+    spam_above: float = 1.9
+    spam_above_by_site: float = 2.75  # a site model that fits the mailbox is believed sooner
     ham_below: float = -0.75
     campaign_caution: float = 4
     hammiest_tenth: float = -0.55  # where a strange mailbox's lowest tenth is taken to end
@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
     ham_slope: float = 0.92
     site_odds: float = 2.15  # the site's weight against the pools', were it sure of every message
     site_decay: float = 4.5
-    cut: float = 1.595
+    cut: float = 1.585
     cut_without_spam: float = 1.15
     gradual: float = 4  # messages at which the overlay has half its say
 
