@@ -75,6 +75,7 @@ HOSTILE = {
     ),
     "unclosed hidden elements": lambda: page(b'<p style="display:none">' * 50_000 + b"<p>" + PAYLOAD),
     "unclosed quotes in tags": lambda: page(PAYLOAD + b"<a b=' <a c=\" " * 100_000),
+    "a comment of dashes": lambda: page(b"<!--" + b"- <" * 600_000 + b"-->" + PAYLOAD),
     "entities": lambda: page(b"".join(b"&#%d;" % (n % 30 + 1) for n in range(500_000)) + b" " + PAYLOAD),
     "filler all round": lambda: plain(PAYLOAD.join([" \u200b\u00a0.\n".encode() * MB] * 2)),
     "every character": lambda: plain("".join(map(chr, range(0xE000, 0x110000))).encode() + b" " + PAYLOAD),

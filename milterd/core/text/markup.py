@@ -14,10 +14,11 @@ MAX_ENTITIES = 20_000
 MAX_TAG = 4096
 
 _ATTRIBUTES = r"""[^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+')?[^>=]*+)*+>?"""
-# Comments, and elements whose content is no markup.
+# Comments, and elements whose content is no markup. The groups are atomic, not possessive, since
+# Python before 3.11.5 gets a possessive group with a look-ahead wrong.
 _NOT_SHOWN = re.compile(
-    r"<(?:!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
-    r"|(style|script|title|noframes|noembed|iframe|textarea)[\s>/][^<]*+(?:<(?!/\1)[^<]*+)*+)"
+    r"<(?:!--(?:-?>|[^-]*+(?>(?:-(?!-!?>)[^-]*+)*)(?:--!?>)?)"
+    r"|(style|script|title|noframes|noembed|iframe|textarea)[\s>/][^<]*+(?>(?:<(?!/\1)[^<]*+)*))"
 )
 _BLOCK_TAG = re.compile(
     r"</?(?:t[dhr]|table|div|p|br|li|[ou]l|h[1-6r]|blockquote|center|pre|d[dt]|img|option|section)\b"
