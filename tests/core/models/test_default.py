@@ -107,6 +107,28 @@ def test_a_mailbox_without_spam_still_knows_the_sites(site):
     assert (odds(site, personal, messages("pills", 20, 100)) > DEFAULT_CUT).all()
 
 
+@pytest.mark.parametrize("seen", [0, 100], ids=["for the first time", "every day"])
+def test_mail_in_an_unknown_language_is_not_spam_for_being_unknown(site, seen):
+    def foreign(number, start):
+        return [b"\n" + raw[::-1] for raw in messages("garden", number, start)]
+
+    mailbox = messages("work", 100, 100) + messages("pills", 100, 100) + foreign(seen, 300)
+    personal = default.fit_personal(site, lessons(mailbox), SIZE)
+    assert (odds(site, personal, foreign(20, 900)) < DEFAULT_CUT).all()
+    assert (odds(site, personal, messages("pills", 20, 900)) > DEFAULT_CUT).all()
+
+
+def test_a_campaign_that_the_site_just_misses_is_not_guessed_to_be_ham(site):
+    usual = lessons(messages("work", 400, 100) + messages("pills", 400, 100))
+    words = b" ".join(message("work", 1).split()[-50:-44])
+    campaign = lessons([message("loans", 1) + words + b" one%d" % n for n in range(150)])
+    guarded, unguarded = (
+        Mailbox(site, usual + campaign, tuning).guess()[1][-150:].mean()
+        for tuning in (TUNING, TUNING._replace(campaign_caution=0))
+    )
+    assert guarded < 0.1 < 0.9 < unguarded
+
+
 def test_an_old_overlay_gains_from_a_new_site_model(site):
     personal = default.fit_personal(
         site, lessons(messages("work", 60, 100) + messages("pills", 60, 100)), SIZE

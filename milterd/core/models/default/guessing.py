@@ -10,7 +10,7 @@ from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.logistic import sigmoid
 from milterd.core.models.default.pools import Rates, left_out_risks, pools_of
-from milterd.core.models.default.scoring import SiteLine
+from milterd.core.models.default.scoring import SiteLine, legibility
 from milterd.core.models.default.tuning import Tuning
 from milterd.core.types import Evidence, Floats, Lesson, Model
 
@@ -40,8 +40,10 @@ class Mailbox:
         self.rows = table.rows_of(site, mail.terms)
         sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
         site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
-        tilt = self._strange_tilt(site_scores)
-        self.shift = max(tilt, 0)
+        known = mail.sum_by_message(self.rows[:, table.SQUARE] > 0)
+        site_scores = np.minimum(site_scores, legibility(site, known, 1.0 * mail.sizes) * site_scores)
+        misfit = self._misfit(site_scores, float(np.mean(known / mail.sizes)))
+        self.shift = max(misfit, 0)
         self.site_scores = site_scores - self.shift
 
         evidence = np.fromiter((lesson.evidence for lesson in lessons), int)
@@ -58,7 +60,7 @@ class Mailbox:
         # A campaign that a good site model just misses must not be learned as ham.
         bulk = np.log(np.maximum(self._copies() / CAMPAIGN, 1))
         caution = tuning.campaign_caution * self.site_share * bulk + min(
-            max(-tilt, 0), tuning.strange_caution
+            max(-misfit, 0), tuning.strange_caution
         )
         self._ham_below = tuning.ham_below - caution
 
@@ -70,12 +72,11 @@ class Mailbox:
             * 0.5 ** (np.arange(len(lessons))[::-1] / tuning.half_life)
         )
 
-    def _strange_tilt(self, scores: Floats) -> float:
+    def _misfit(self, scores: Floats, known: float) -> float:
         """How much too spammy the site finds a mailbox whose words it does not know, or else too hammy.
 
         There, next to no ham means strange ham rather than none, and plenty may well be strange spam.
         """
-        known = np.mean(self.mail.sum_by_message(self.rows[:, table.SQUARE] > 0) / self.mail.sizes)
         strangeness = float(np.interp(known, KNOWN_SHARES, (1, 0)))
         hammiest_tenth = float(np.sort(scores)[len(scores) // 10])
         enough = len(scores) / (len(scores) + 20)

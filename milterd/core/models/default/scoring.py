@@ -15,6 +15,7 @@ from milterd.core.types import Floats, Mask, Message, Model, Opinion, Reason, Te
 STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
 RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_UNIT).astype(np.float32)
 MAX_UNKNOWN = 40  # terms that count, or a log file or a new language would be spam for its words alone
+ILLEGIBLE, LEGIBLE = 0.4, 0.7  # shares of known terms, relative to the usual
 CORRECTED_MARGIN = 3.0  # log odds beyond the default cut
 
 _ONES = np.ones(MAX_TERMS, np.float32)
@@ -69,6 +70,13 @@ class Fallback(NamedTuple):
         return spam / (rows[:, table.HAM_RATE] * self.ham_prior + self.floor)
 
 
+def legibility(site: Model, known: Real, size: Real) -> Real:
+    """From 0, for mail with too few known terms to call it spam, as in another language, up to 1."""
+    ramp: Real = (known / size / site.values["usually_known"] - ILLEGIBLE) / (LEGIBLE - ILLEGIBLE)
+    clipped: Real = (abs(ramp) - abs(ramp - 1) + 1) / 2  # to between 0 and 1, without numpy
+    return clipped
+
+
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     rows = table.rows_of(site, terms)
     total = _ONES[: len(terms)].dot  # the quickest sum
@@ -82,7 +90,9 @@ def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     risks, own = _risks(personal, fallback, terms, rows)
     unknown = len(terms) - int(np.count_nonzero(np.logical_or(own, rows[:, table.SQUARE])))
     spam_pool, ham_pool = map(float, map(total, excess(risks)))
-    spam_pool += fallback.unknown * min(unknown, MAX_UNKNOWN)
+    legible = legibility(site, len(terms) - unknown, len(terms) or 1)
+    spam_pool += legible * fallback.unknown * min(unknown, MAX_UNKNOWN)
+    score = min(score, legible * score)
     log_odds += personal.values["trust"] * (line.log_odds(spam_pool, ham_pool, score) - log_odds)
     return Opinion(_corrected(personal, terms, log_odds), spam_pool, ham_pool)
 

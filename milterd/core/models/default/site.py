@@ -52,7 +52,8 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, max_terms: int = 
 
     kept = _commonest(mail.frequencies, max_terms)
     rows = np.column_stack([*excess(risks), linear, scales**2, in_spam.by_term, in_ham.by_term])
-    values = {"spam": spam, "ham": ham, "line": tuple(line)}
+    usually_known = 1 - float(np.sum(mail.frequencies == 1) / (mail.sizes.sum() + 1))  # Good and Turing
+    values = {"spam": spam, "ham": ham, "line": tuple(line), "usually_known": usually_known}
     return Model("default", values, table.arrays_of(mail.terms[kept], rows[kept]))
 
 
