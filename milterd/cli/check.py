@@ -11,19 +11,17 @@ examples:
 
 import argparse
 import sys
-from collections.abc import Iterator
 
 from milterd.cli.terminal import Problems, printable, with_progress
 from milterd.core.headers import shown_scores
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
-from milterd.core.types import Message, Reason, Verdict
+from milterd.core.types import Reason, Verdict
 from milterd.engine import Engine, reading_of
-from milterd.sources import Mail, SourceError, read_paths
+from milterd.sources import SourceError, in_batches, read_paths
 from milterd.store.faults import open_store
 
 SHOWN_REASONS = 15
-BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,30 +38,19 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with open_store(settings.store) as store:
         engine = Engine(store, settings)
         # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
-        for batch in _batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
-            readings = [reading_of(message, settings) for _, message in batch]
+        for batch in in_batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
+            messages = [read_message(mail.raw) for mail in batch]
+            readings = [reading_of(message, settings) for message in messages]
             verdicts = [engine.score(reading, arguments.user) for reading in readings]
             reasons = [
                 engine.explain(reading, arguments.user)[:SHOWN_REASONS] if arguments.explain else None
                 for reading in readings
             ]
-            sys.stdout.write("".join(map(line_of, (source for source, _ in batch), verdicts, reasons)))
+            sys.stdout.write("".join(map(line_of, (mail.source for mail in batch), verdicts, reasons)))
             scored += len(batch)
     if not scored and not problems.count:
         raise SourceError(f"no messages in {', '.join(arguments.paths)}")
     return problems.exit_status
-
-
-def _batches(mails: Iterator[Mail]) -> Iterator[list[tuple[str, Message]]]:
-    while True:
-        batch, size = [], 0
-        for mail in mails:
-            batch.append(mail)
-            if len(batch) == BATCH_MESSAGES or (size := size + len(mail.raw)) > BATCH_BYTES:
-                break
-        if not batch:
-            return
-        yield [(mail.source, read_message(mail.raw)) for mail in batch]
 
 
 def _owner(reason: Reason) -> str:

@@ -17,11 +17,11 @@ import os
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
+from milterd.core.models import SITE_MINIMUM
 from milterd.core.settings import Settings
 from milterd.learning.examples import Example
 from milterd.learning.learner import HeldBackError
 from milterd.learning.reading import Found, read_examples
-from milterd.learning.site import ENOUGH_WITHOUT_STARTER
 from milterd.store.faults import open_store
 from milterd.store.summary import summarize
 
@@ -63,8 +63,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f"{printable(arguments.user or 'site')}: read {len(ham):,} ham and {len(spam):,} spam,"
         f" learned {taught.learned:,} ({taught.relabelled:,} relabelled)"
     )
-    if arguments.user is None and min(summary.site_ham, summary.site_spam) < ENOUGH_WITHOUT_STARTER:
-        print(f"The starter model counts until the site has {ENOUGH_WITHOUT_STARTER} ham and as many spam.")
+    if arguments.user is None and min(summary.site_ham, summary.site_spam) < SITE_MINIMUM:
+        print(f"The starter model counts until the site has {SITE_MINIMUM} ham and as many spam.")
     return problems.exit_status
 
 

@@ -1,6 +1,5 @@
 """Decides which children serve which sockets."""
 
-import os
 import resource
 import signal
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from milterd.daemon.listeners import MAIL_LISTENERS, Listening
 from milterd.daemon.rota import Rota
 from milterd.daemon.supervisor import Child, Life
 from milterd.daemon.worker import ProtocolFactory, Worker
+from milterd.learning.parallel import cores
 from milterd.log import log
 from milterd.metrics import ERRORS, ErrorKind, Meter, shared_floats
 from milterd.screening import Screener
@@ -39,7 +39,7 @@ class Crew:
         self.hub_current_at = shared_floats(1)  # when the store last had all that the hub had; 0 without one
 
     def staff(self, wiring: Wiring) -> None:
-        workers = self.settings.listen.workers or len(os.sched_getaffinity(0))
+        workers = self.settings.listen.workers or cores()
         self._add([f"worker {n + 1}" for n in range(workers)], MAIL_LISTENERS, wiring, HUNG_SECONDS)
         self._add(["spamd-tell"], ["spamd-tell"], wiring, None)  # may wait long for its turn to write
         self._add(["metrics"], ["metrics"], wiring, HUNG_SECONDS)

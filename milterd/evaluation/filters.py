@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from milterd.core.errors import MilterdError
-from milterd.core.models import METHODS, dtwc, ilm, method_named, pssf
+from milterd.core.models import METHODS, SITE_MINIMUM, dtwc, ilm, method_named, pssf
 from milterd.core.models.dtwc_pools import Line, Selection
-from milterd.core.models.margins import SITE_MINIMUM, smaller_class
+from milterd.core.models.margins import smaller_class
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.settings import Learning
 from milterd.core.types import Evidence, Floats, Lesson, Model, Terms

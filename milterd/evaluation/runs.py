@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from milterd.core.errors import MilterdError
-from milterd.core.models import pssf
+from milterd.core.models import SITE_MINIMUM, pssf
 from milterd.core.models.dtwc_pools import Selection
-from milterd.core.models.margins import SITE_MINIMUM
 from milterd.core.settings import Learning
 from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.filters import POOLED, CoreFilter, Filter, Options, Scores, train

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from milterd.learning.examples import Example, example_of
 from milterd.learning.parallel import in_parallel
-from milterd.sources import Mail, OnError, SourceError, files_in, read_file
-
-BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
+from milterd.sources import Mail, OnError, SourceError, files_in, in_batches, read_file
 
 
 class Found(NamedTuple):
@@ -28,7 +26,7 @@ def read_examples(
     jobs = (
         (is_spam, batch)
         for is_spam, paths in ((False, ham), (True, spam))
-        for batch in _batches(_items(paths, on_error))
+        for batch in in_batches(_items(paths, on_error))
     )
     for found, errors in in_parallel(partial(_read_batch, method, attached), jobs):
         for error in errors:
@@ -40,19 +38,6 @@ def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
     """Workers read a directory's files. Any other PATH may be one large mbox, which is split here."""
     for path in paths:
         yield from files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error)
-
-
-def _batches(items: Iterable[str | Mail]) -> Iterator[list[str | Mail]]:
-    batch: list[str | Mail] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += len(item.raw) if isinstance(item, Mail) else 0
-        if len(batch) == BATCH_MESSAGES or size > BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _read_batch(method: str, attached: bool, job: Job) -> tuple[list[Found], list[SourceError]]:

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from milterd.core import sharing, vetting
 from milterd.core.ledger import Bound
-from milterd.core.models import method_named
+from milterd.core.models import SITE_MINIMUM, method_named
 from milterd.core.sharing import SharedLabel
 from milterd.core.types import Evidence, Lesson, Model
 from milterd.engine import site_model
@@ -20,8 +20,6 @@ from milterd.store.database import Table
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
 from milterd.store.state import read_shares, read_terms, terms_key
-
-ENOUGH_WITHOUT_STARTER = 50  # ham, and spam, from `train`
 
 
 class Timed(NamedTuple):
@@ -58,7 +56,7 @@ class SiteDraft(Draft):
         return self._settle(pack_model(model), fit, held)
 
     def _model_of(self, timed: Sequence[Timed]) -> Model | None:
-        starter = None if min(self._taught()) >= ENOUGH_WITHOUT_STARTER else starter_model()
+        starter = None if min(self._taught()) >= SITE_MINIMUM else starter_model()
         lessons = [each.lesson for each in sorted(timed, key=lambda each: each.when)]
         return method_named(self.settings.method).fit_site(lessons, starter) if lessons else None
 

@@ -6,12 +6,16 @@ for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from milterd.sources.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
 
-__all__ = ["Mail", "OnError", "SourceError", "files_in", "read_file", "read_paths"]
+__all__ = ["Mail", "OnError", "SourceError", "files_in", "in_batches", "read_file", "read_paths"]
+
+BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
 
 OnError = Callable[[SourceError], object]
+Item = TypeVar("Item", bound=str | Mail)
 
 
 def _stop(error: SourceError) -> None:
@@ -62,3 +66,17 @@ def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
         on_error(SourceError(f"{path}: {error.strerror}"))
     except SourceError as error:
         on_error(error)
+
+
+def in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Of messages, or of files that are yet to be read. Large messages make a batch short."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item.raw) if isinstance(item, Mail) else 0
+        if len(batch) == BATCH_MESSAGES or size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -8,6 +8,7 @@ from typing import Protocol, cast
 from milterd.core.types import Lesson, Message, Model, Opinion, Reason, Terms
 
 METHODS = ("default", "dtwc", "pssf1", "pssf2", "ilm")
+SITE_MINIMUM = 50  # labels of each class; with fewer, the starter model is the safer one
 
 
 class Method(Protocol):

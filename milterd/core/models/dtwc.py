@@ -5,7 +5,7 @@ A model's arrays are its `TermWeights`, and its values are its `Line` and the ca
 
 from collections.abc import Sequence
 
-from milterd.core.models import margins
+from milterd.core.models import SITE_MINIMUM, margins
 from milterd.core.models.dtwc_pools import Line, Selection, TermWeights, count_terms, fit_line, weigh_terms
 from milterd.core.text.terms import SCHEME, named_terms
 from milterd.core.text.terms import terms_of as terms
@@ -18,7 +18,7 @@ CALIBRATION_SHARE = 4  # one message in four is held out
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, name: str = "dtwc") -> Model | None:
     lessons = margins.labelled(lessons)
-    if margins.smaller_class(margins.spam_mask(lessons)) < margins.SITE_MINIMUM:
+    if margins.smaller_class(margins.spam_mask(lessons)) < SITE_MINIMUM:
         return None
     return learn(lessons, Selection(), name)
 

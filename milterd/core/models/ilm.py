@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milterd.core.models import margins
+from milterd.core.models import SITE_MINIMUM, margins
 from milterd.core.models.ilm_ngrams import LanguageModel, Text
 from milterd.core.models.ilm_tree import (
     FIELDS,
@@ -55,7 +55,7 @@ def fields_of(terms: Terms) -> Fields:
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None) -> Model | None:
-    return learn(lessons, None, margins.SITE_MINIMUM)
+    return learn(lessons, None, SITE_MINIMUM)
 
 
 def fit_personal(site: Model, lessons: Sequence[Lesson], max_bytes: int) -> Model | None:

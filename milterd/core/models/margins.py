@@ -12,7 +12,6 @@ import numpy as np
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.types import Floats, Lesson, Mask
 
-SITE_MINIMUM = 50  # labels of each class; with fewer, the starter model is the safer one
 PERSONAL_MINIMUM = 20  # messages of each class
 TIE = 1e-9  # a message exactly on the line is ham
 STEEPNESSES = np.geomspace(0.05, 20, 61)
