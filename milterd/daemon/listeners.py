@@ -62,6 +62,8 @@ def open_listeners(listen: Listen, use_defaults: bool) -> list[Listening]:
             log.say(f"serving no metrics: {error}")
     for listening in opened:
         listening.socket.setblocking(False)
+        if listening.over_tcp:  # connections inherit it
+            listening.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return opened
 
 

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import uvloop
@@ -15,12 +16,14 @@ from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.daemon.rota import Rota
 from milterd.daemon.supervisor import DRAIN_SECONDS, Life
+from milterd.daemon.transport import Handlers, Transport
 from milterd.screening import Screener
 
 TICK_SECONDS = 0.25
 ACCEPTS_A_TICK = 64
+EVENTS_A_TURN = 16
 
-ProtocolFactory: TypeAlias = Callable[[], asyncio.BaseProtocol]
+ProtocolFactory: TypeAlias = Callable[[], asyncio.Protocol]
 
 
 class Worker:
@@ -33,7 +36,10 @@ class Worker:
         load_settings: Callable[[], Settings],
     ) -> None:
         self._screener, self._rota, self._seat, self._load_settings = screener, rota, seat, load_settings
-        self._services = {server.fileno(): (server, factory) for server, factory in services.items()}
+        self._services = services
+        self._handlers: Handlers = {
+            server.fileno(): partial(self._accept, server, factory) for server, factory in services.items()
+        }
         self._doorbell = rota.doorbells[seat]
         self._reloading: asyncio.Task[None] | None = None
 
@@ -49,7 +55,7 @@ class Worker:
         self._loop.add_signal_handler(signal.SIGTERM, stopping.set)
         self._loop.add_signal_handler(signal.SIGHUP, self._start_reload)
         self._loop.add_reader(self._doorbell.fileno(), self._answer_doorbell)
-        for server, _ in self._services.values():
+        for server in self._services:
             self._rota.take_turn(self._seat, server)
         self._rota.present(self._seat)
         life.ready()
@@ -66,30 +72,32 @@ class Worker:
         self._screener.keeper.check()
         if time.monotonic() - self._screener.connections.now >= 1:
             self._screener.connections.sweep()
-        for server, factory in self._services.values():  # in case the turn lies with a worker that is stuck
+        for server, factory in self._services.items():  # in case the turn lies with a worker that is stuck
             for _ in range(ACCEPTS_A_TICK):
                 if not self._accept(server, factory):
                     break
 
     def _answer_doorbell(self) -> None:
-        for descriptor, _ in self._doorbell.poll(0, 8):
-            self._accept(*self._services[descriptor])
+        for descriptor, events in self._doorbell.poll(0, EVENTS_A_TURN):
+            if handle := self._handlers.get(descriptor):  # unless an earlier one has closed it
+                handle(events)
 
-    def _accept(self, server: socket.socket, factory: ProtocolFactory) -> bool:
+    def _accept(self, server: socket.socket, factory: ProtocolFactory, _events: int = 0) -> bool:
         try:
-            peer = server.accept()[0]
+            # `accept` itself spends longer on wrapping the socket than the kernel does on the connection.
+            peer = socket.SocketType(0, 0, 0, server._accept()[0])  # type: ignore[attr-defined]
         except BlockingIOError:
             return False
         except OSError as error:
             self._screener.error("connection_limit", f"cannot accept a connection: {error.strerror}")
             return False
         self._rota.pass_turn(self._seat, server)
-        self._loop.create_task(self._loop.connect_accepted_socket(factory, peer))
+        Transport(peer, factory(), self._loop, self._doorbell, self._handlers)
         return True
 
     async def _drain(self) -> None:
-        self._loop.remove_reader(self._doorbell.fileno())
-        for server, _ in self._services.values():
+        for server in self._services:
+            del self._handlers[server.fileno()]
             server.close()
         connections, deadline = self._screener.connections, time.monotonic() + DRAIN_SECONDS
         while time.monotonic() < deadline:
