@@ -11,9 +11,10 @@ import sys
 from pathlib import Path
 
 from milterd.core.models import default
+from milterd.core.models.default.table import INDEX
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.reading import read_message
-from milterd.core.types import Evidence, Lesson
+from milterd.core.types import Evidence, Lesson, Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
@@ -38,7 +39,8 @@ def main(corpora: Path) -> None:
         sys.exit(f"found no ham and spam in {corpora}")
     pooling, bias, _, _ = model.values["line"]
     values = {**model.values, "line": (pooling, bias, SLOPE, DEFAULT_CUT - SLOPE * CUT)}
-    size = Path(STARTER_PATH).write_bytes(pack_model(model._replace(values=values, rests_on_starter=True)))
+    arrays = {name: array for name, array in model.arrays.items() if name not in INDEX}
+    size = Path(STARTER_PATH).write_bytes(pack_model(Model(model.method, values, arrays, True)))
     print(f"{STARTER_PATH}: {size:,} bytes from {len(lessons):,} messages")
 
 

@@ -69,6 +69,8 @@ def _fails_trial(model: Model, is_site: bool) -> str | None:
                 return "its weights are not bytes"
         elif (np.delete(model.arrays["rows"].reshape(-1, table.COLUMNS), table.LINEAR, axis=1) < 0).any():
             return "it holds negative rates"
+        elif not table.has_true_index(model):
+            return "its index does not match its terms"
     with np.errstate(all="ignore"):
         opinion = method.opinion(site, None if is_site else model, _trial_terms(model.method))
     return None if math.isfinite(sum(opinion)) else "it gives scores that are not finite"

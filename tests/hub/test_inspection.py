@@ -57,6 +57,7 @@ def test_the_default_methods_own_rules():
     assert "last term" in flaw(personal._replace(arrays=unended), False)
     assert "negative" in flaw(site._replace(arrays={**site.arrays, "rows": -site.arrays["rows"]}), True)
     assert "not finite" in flaw(site._replace(values={**site.values, "line": (1.0, np.inf, 1.0, 1.0)}), True)
+    assert "index" in flaw(site._replace(arrays={**site.arrays, "slots": site.arrays["slots"][::-1]}), True)
     wide = personal.arrays["weights"].astype(np.uint16) + 256
     assert flaw(personal._replace(arrays={**personal.arrays, "weights": wide}), False)
     assert flaw(site, False)

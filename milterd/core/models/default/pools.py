@@ -17,9 +17,15 @@ class Rates(NamedTuple):
     by_message: Floats  # each message's own part in the rates of its terms
 
 
+def odds_for(risks: Floats) -> tuple[Floats, Floats]:
+    """One more than what each term adds to the spam pool and to the ham pool."""
+    for_spam = np.maximum(risks, _ONE)
+    return for_spam, for_spam / risks
+
+
 def excess(risks: Floats) -> tuple[Floats, Floats]:
-    """What each term adds to the spam pool and to the ham pool."""
-    return np.maximum(risks, _ONE) - _ONE, np.maximum(_ONE / risks, _ONE) - _ONE
+    for_spam, for_ham = odds_for(risks)
+    return for_spam - _ONE, for_ham - _ONE
 
 
 def left_out_risks(mail: Incidence, spam: Rates, ham: Rates, floor: float) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from milterd.core.models.default import table
 from milterd.core.models.default.corrections import corrected_label
-from milterd.core.models.default.pools import excess
+from milterd.core.models.default.pools import odds_for
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
 from milterd.core.types import Floats, Mask, Message, Model, Opinion, Reason, Terms
@@ -66,8 +66,10 @@ class Fallback(NamedTuple):
     unknown: float  # what a term that the site lacks too adds to the spam pool
 
     def risks(self, rows: Floats) -> Floats:
-        spam = rows[:, table.SPAM_RATE] * self.spam_prior + self.floor
-        return spam / (rows[:, table.HAM_RATE] * self.ham_prior + self.floor)
+        factors = np.array(self, np.float32)  # numpy is slow to take Python's numbers one by one
+        floor = factors[2, ...]
+        spam = rows[:, table.SPAM_RATE] * factors[0, ...] + floor
+        return spam / (rows[:, table.HAM_RATE] * factors[1, ...] + floor)
 
 
 def legibility(site: Model, known: Real, size: Real) -> Real:
@@ -78,8 +80,8 @@ def legibility(site: Model, known: Real, size: Real) -> Real:
 
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
-    rows = table.rows_of(site, terms)
-    total = _ONES[: len(terms)].dot  # the quickest sum
+    rows, size = table.rows_of(site, terms), len(terms)
+    total = _ONES[:size].dot  # the quickest sum
     spam_pool, ham_pool, linear, square, _, _ = total(rows).tolist()
     site_line = SiteLine(*site.values["line"])
     score = site_line.score(spam_pool, ham_pool, linear, square)
@@ -88,9 +90,10 @@ def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
         return Opinion(log_odds, spam_pool, ham_pool)
     fallback, line = Fallback(*personal.values["fallback"]), Line(*personal.values["line"])
     risks, own = _risks(personal, fallback, terms, rows)
-    unknown = len(terms) - int(np.count_nonzero(np.logical_or(own, rows[:, table.SQUARE])))
-    spam_pool, ham_pool = map(float, map(total, excess(risks)))
-    legible = legibility(site, len(terms) - unknown, len(terms) or 1)
+    unknown = (own | rows[:, table.SQUARE].astype(np.bool_)).tobytes().count(0)
+    for_spam, for_ham = odds_for(risks)
+    spam_pool, ham_pool = float(total(for_spam)) - size, float(total(for_ham)) - size
+    legible = legibility(site, size - unknown, size or 1)
     spam_pool += legible * fallback.unknown * min(unknown, MAX_UNKNOWN)
     score = min(score, legible * score)
     log_odds += personal.values["trust"] * (line.log_odds(spam_pool, ham_pool, score) - log_odds)
