@@ -74,18 +74,19 @@ def _milter_events(pieces: Sequence[bytes]) -> tuple[list[Any], bytes | None]:
     try:
         for piece in pieces:
             while not session.ended and (mail := session.receive(piece)):
-                mails.append(mail)
-                replies += session.take_replies() + session.verdict(mail.forged, [("X-Spam-Flag", "YES")])
+                mails.append((mail.body, mail.headers, mail.forged, mail.recipients, mail.queue_id))
+                replies += session.replies + session.verdict(mail.forged, [("X-Spam-Flag", "YES")])
                 piece = b""
+            replies, session.replies = replies + session.replies, b""
     except ProtocolError:
         return mails, None
-    return mails, replies + session.take_replies()
+    return mails, replies
 
 
 def check_milter(data: bytes) -> None:
     mails, replies = whole = _milter_events([data])
     assert whole == _milter_events(list(pieces_of(data))), "whole and split differ"
-    assert sum(len(mail.content) for mail in mails) <= len(data), "more came out than went in"
+    assert sum(len(body) for body, *_ in mails) <= len(data), "more came out than went in"
     while replies:
         length = int.from_bytes(replies[:4])
         assert 0 < length <= min(len(replies) - 4, 65535), "a reply is no packet"

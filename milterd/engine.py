@@ -7,6 +7,7 @@ from milterd.core.addresses import mailbox_of
 from milterd.core.models import method_named
 from milterd.core.policy import decide, median_verdict, policy_of
 from milterd.core.settings import Settings
+from milterd.core.text.mime import Headers
 from milterd.core.text.reading import read_message
 from milterd.core.types import Message, Model, ModelName, Reason, Terms, Verdict
 from milterd.store.database import SITE, Store, Transaction, key_of
@@ -22,9 +23,9 @@ class Reading(NamedTuple):
     terms: dict[str, Terms]  # by term scheme
 
 
-def read_mail(raw: bytes, settings: Settings) -> Reading:
+def read_mail(raw: bytes, settings: Settings, headers: Headers | None = None) -> Reading:
     """The costly half of scoring. It touches no store, so any thread may call it."""
-    return reading_of(read_message(raw), settings)
+    return reading_of(read_message(raw, headers), settings)
 
 
 def reading_of(message: Message, settings: Settings) -> Reading:

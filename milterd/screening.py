@@ -18,6 +18,7 @@ from functools import partial
 from milterd import metrics
 from milterd.connections import Connection, Connections
 from milterd.core.settings import Settings
+from milterd.core.text.mime import Headers
 from milterd.core.types import Verdict
 from milterd.engine import Engine, Reading, read_mail
 from milterd.log import escaped, log
@@ -55,15 +56,15 @@ class Screener:
     def admit(self, listener: Listener, transport: asyncio.Transport) -> Connection:
         return self.connections.admit(listener, transport)
 
-    def read(self, raw: bytes) -> Reading | None:
+    def read(self, raw: bytes, headers: Headers | None = None) -> Reading | None:
         """For mail of up to INLINE_BYTES. None if it cannot be read."""
-        return self._reported(_read(raw, self.settings))
+        return self._reported(_read(raw, self.settings, headers))
 
-    async def read_any_size(self, raw: bytes) -> Reading | None:
+    async def read_any_size(self, raw: bytes, headers: Headers | None = None) -> Reading | None:
         if len(raw) <= INLINE_BYTES:
-            return self.read(raw)
+            return self.read(raw, headers)
         loop = asyncio.get_running_loop()
-        return self._reported(await loop.run_in_executor(self._readers, _read, raw, self.settings))
+        return self._reported(await loop.run_in_executor(self._readers, _read, raw, self.settings, headers))
 
     def judge(
         self,
@@ -148,10 +149,10 @@ def warm_up(settings: Settings) -> None:
     _read(b"Content-Type: text/html\r\n\r\n<p>Ready?", settings)
 
 
-def _read(raw: bytes, settings: Settings) -> Reading | str:
+def _read(raw: bytes, settings: Settings, headers: Headers | None = None) -> Reading | str:
     """Or what went wrong. Any thread may call it."""
     try:
-        return read_mail(raw, settings)
+        return read_mail(raw, settings, headers)
     except Exception as error:
         return _described(error)
 

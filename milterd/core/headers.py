@@ -11,8 +11,8 @@ MAX_STARS = 50
 
 def shown_scores(verdict: Verdict) -> tuple[float, float]:
     """Score and threshold to one decimal place, such that comparing them still gives the verdict."""
-    score, required = round(verdict.score, 1), round(verdict.required, 1)
-    return (score if verdict.is_spam else min(score, round(required - 0.1, 1))) + 0.0, required + 0.0
+    score, required = round(verdict.score * 10), round(verdict.required * 10)
+    return (score if verdict.is_spam else min(score, required - 1)) / 10, required / 10
 
 
 def spam_headers(verdict: Verdict, prefix: str) -> list[tuple[str, str]]:

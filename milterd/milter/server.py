@@ -18,7 +18,6 @@ from milterd.milter.protocol import Mail, Session
 from milterd.screening import INLINE_BYTES, Screener
 
 MAX_UNPARSED_WHEN_FULL = 128 * 1024  # above any packet of an MTA with default settings
-FAIR_SHARE_BYTES = 128 * 1024  # the event loop would go on to read 8 MB from one peer that floods it
 
 _own_names = cache(own_header_names)
 
@@ -28,12 +27,13 @@ def protocol_factory(screener: Screener, over_tcp: bool) -> Callable[[], asyncio
 
 
 class MilterProtocol(asyncio.Protocol):
+    _task: asyncio.Task[None] | None = None
+    _writable = True
+
     def __init__(self, screener: Screener, over_tcp: bool) -> None:
         self._screener, self._over_tcp = screener, over_tcp
         # Postfix leaves Nagle's algorithm on. Unless we answer DATA, the content waits 40 ms for our ACK.
         self._session = Session(_own_names(screener.settings.header_prefix), skip_data_step=not over_tcp)
-        self._task: asyncio.Task[None] | None = None
-        self._writable = True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -54,9 +54,21 @@ class MilterProtocol(asyncio.Protocol):
         self._read_on()
 
     def data_received(self, data: bytes) -> None:
+        session = self._session
         self._connection.heard()
         try:
-            self._receive(data)
+            session.own_names = _own_names(self._screener.settings.header_prefix)
+            mail = session.receive(data)
+            if session.replies:
+                self._transport.write(session.replies)
+            if mail:
+                self._screen(mail)
+            elif session.ended:
+                self._transport.close()
+            else:
+                self._account()
+                if self._over_tcp and not session.replies:
+                    self._acknowledge()
         except Exception as error:
             self._give_up(error)
 
@@ -64,62 +76,44 @@ class MilterProtocol(asyncio.Protocol):
         self._screener.error("protocol" if isinstance(error, wire.ProtocolError) else "internal", error)
         self._transport.abort()
 
-    def _receive(self, data: bytes) -> None:
-        session = self._session
-        session.own_names = _own_names(self._screener.settings.header_prefix)
-        mail = session.receive(data)
-        replies = session.take_replies()
-        if replies:
-            self._transport.write(replies)
-        if mail:
-            self._screen(mail)
-        elif session.ended:
-            self._transport.close()
-        else:
-            self._account()
-            if self._over_tcp and not replies:
-                self._acknowledge()
-            if len(data) > FAIR_SHARE_BYTES:
-                self._let_others_go_first()
-
     def _acknowledge(self) -> None:
         """The MTA has more to send, and Nagle's algorithm may hold it back until our delayed ACK."""
         self._transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _account(self) -> None:
-        session, connection = self._session, self._connection
-        if session.in_message:
+        mail, unparsed, connection = self._session.mail, len(self._session.unparsed), self._connection
+        if mail:
             connection.begin_message()
         elif connection.busy:
             connection.end_message()
-        growth = session.buffered + self._transport.get_write_buffer_size() - connection.held
-        if growth < 0:
-            connection.release(-growth)
-        elif growth and not connection.hold(growth):
-            if session.unparsed > MAX_UNPARSED_WHEN_FULL:
+        needed = unparsed + self._transport.get_write_buffer_size() + (mail.size if mail else 0)
+        if needed < connection.held:
+            connection.release(connection.held - needed)
+        elif needed > connection.held and not connection.hold(needed - connection.held):
+            if not mail or unparsed > MAX_UNPARSED_WHEN_FULL:
                 raise wire.ProtocolError("there is no room for a packet this large")
-            if not session.is_full:
+            if not mail.is_full:
                 self._screener.error(
                     "memory_limit", f"a message is scored on its first {connection.held} bytes"
                 )
-            session.is_full = True
+            mail.is_full = True
 
     def _screen(self, mail: Mail) -> None:
         screener, started = self._screener, perf_counter()
         if mail.forged and max(mail.forged.values()) > wire.MAX_DELETIONS:
             screener.error("protocol", f"removing only the first {wire.MAX_DELETIONS} of a forged header")
         if mail.authenticated and not screener.settings.score_authenticated:
-            screener.passed("authenticated", mail.recipients, "milter", mail.queue_id)
+            screener.passed("authenticated", mail.recipients, "milter", _queue_id(mail))
             self._finish(self._session.verdict(mail.forged, ()))
-        elif len(mail.content) <= INLINE_BYTES:
-            self._finish(self._reply(mail, screener.read(mail.content), started))
+        elif mail.size <= INLINE_BYTES:
+            self._finish(self._reply(mail, screener.read(mail.body, mail.headers), started))
         else:
             self._connection.begin_message()
             self._transport.pause_reading()
             self._task = asyncio.create_task(self._screen_large(mail, started))
 
     async def _screen_large(self, mail: Mail, started: float) -> None:
-        reading = await self._screener.read_any_size(mail.content)
+        reading = await self._screener.read_any_size(mail.body, mail.headers)
         self._task = None
         try:
             if not self._transport.is_closing():
@@ -131,7 +125,7 @@ class MilterProtocol(asyncio.Protocol):
     def _reply(self, mail: Mail, reading: Reading | None, started: float) -> bytes:
         screener = self._screener
         verdict = screener.judge(
-            reading, mail.recipients, "milter", mail.queue_id, started, may_reject=mail.has_all_recipients
+            reading, mail.recipients, "milter", _queue_id(mail), started, may_reject=mail.has_all_recipients
         )
         if verdict and verdict.reject:
             return wire.REJECT
@@ -141,8 +135,8 @@ class MilterProtocol(asyncio.Protocol):
     def _finish(self, reply: bytes) -> None:
         self._transport.write(reply)
         self._connection.end_message()
-        self._account()
         if self._session.unparsed:  # the peer did not wait for the verdict
+            self._account()
             self._let_others_go_first()
 
     def _let_others_go_first(self) -> None:
@@ -154,3 +148,7 @@ class MilterProtocol(asyncio.Protocol):
             self._transport.resume_reading()
             if self._session.unparsed:
                 self.data_received(b"")
+
+
+def _queue_id(mail: Mail) -> str:
+    return mail.queue_id.decode("utf-8", "replace")

@@ -52,7 +52,7 @@ CONTINUE = packet(b"c")
 REJECT = packet(b"y", b"550 5.7.1 Message rejected as spam\0")
 
 
-def negotiate(offer: bytes, wanted_steps: int) -> Agreement:
+def negotiate(offer: bytes, skip_data_step: bool) -> Agreement:
     """Takes only what is offered: Sendmail gives up on a milter that asks for more."""
     if len(offer) < OPTIONS.size:
         raise ProtocolError("the negotiation is cut short")
@@ -60,7 +60,7 @@ def negotiate(offer: bytes, wanted_steps: int) -> Agreement:
     if version < OLDEST_VERSION:
         raise ProtocolError(f"protocol version {version} is too old")
     actions &= ADD_HEADERS | CHANGE_HEADERS | CHOOSE_MACROS
-    steps &= wanted_steps
+    steps &= LEAN_STEPS | NO_DATA * skip_data_step
     options = OPTIONS.pack(min(version, VERSION), actions, steps)
     return Agreement(
         actions,
@@ -69,15 +69,18 @@ def negotiate(offer: bytes, wanted_steps: int) -> Agreement:
     )
 
 
-def deletions(counts: Mapping[bytes, int]) -> list[bytes]:
+def deletions(counts: Mapping[bytes, int]) -> bytes:
     """Highest index first: Postfix renumbers after a deletion and Sendmail does not."""
-    return [
+    return b"".join(
         packet(b"m", b"%b%b\0\0" % (index.to_bytes(4), name))
         for name, count in counts.items()
         for index in range(min(count, MAX_DELETIONS), 0, -1)
-    ]
+    )
 
 
-def insertions(headers: Iterable[tuple[str, str]]) -> list[bytes]:
+def insertions(headers: Iterable[tuple[str, str]]) -> bytes:
     """At the top of the message, in this order."""
-    return [packet(b"i", f"\0\0\0\0{name}\0{value}\0".encode()) for name, value in headers][::-1]
+    packets = b""
+    for name, value in headers:
+        packets = packet(b"i", f"\0\0\0\0{name}\0{value}\0".encode()) + packets
+    return packets

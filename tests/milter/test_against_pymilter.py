@@ -5,6 +5,7 @@ import select
 import socket
 import sys
 import threading
+from collections import Counter
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,12 +13,14 @@ from pathlib import Path
 import pytest
 
 from bench.milter_client import MilterClient
+from milterd.core.headers import own_header_names
+from milterd.core.text.mime import Walk
 from tests.milter.test_mtas import FORGED, start_mta
 from tests.milter.test_protocol import play
 from tests.servers.process import Process, connect, free_address, require
 from tests.two_users import ALICE, BOB, HAM, SPAM
 
-AWKWARD = "X-Empty:\r\nX-Spaces:   three\r\nX-Folded: a\r\n\tb\r\n c\r\nX-Latin: Grüße\r\n".encode()
+AWKWARD = "X-Priority:\r\nX-Mailer:   three\r\nList-Id: a\r\n\tb\r\n c\r\nUser-Agent: Grüße\r\n".encode()
 LONG = HAM + (b"chunks are cut anywhere " * 3 + b"\r\n") * 2000
 
 
@@ -70,16 +73,18 @@ def witness(open_path):
 def as_mail(queue_id, login, recipients, headers, chunks):
     head = b"".join(b"%b: %b\r\n" % (name.encode(), value) for name, value in headers)
     return (
-        queue_id,
+        queue_id.encode(),
         bool(login),
         [address.strip("<>") for address in recipients],
-        head + b"\r\n" + b"".join(chunks),
+        Walk(head + b"\r\n").headers,
+        b"\n\n" + b"".join(chunks),
+        Counter(filter(own_header_names("X-Spam").__contains__, (n.lower().encode() for n, _ in headers))),
     )
 
 
 def ours(sessions):
     mails = [mail for session in sessions for mail in play(bytes(session))[0]]
-    return [(mail.queue_id, mail.authenticated, mail.recipients, mail.content) for mail in mails]
+    return [(m.queue_id, m.authenticated, m.recipients, m.headers, m.body, m.forged) for m in mails]
 
 
 def converse(mta):
@@ -110,7 +115,7 @@ def test_the_benchmark_client_sends_what_postfix_sends(daemon):
             smtp.sendmail("sender@example.org", [ALICE, BOB], message)
         ((queue_id, *_),) = ours(sessions)
         with MilterClient(relay) as client:
-            client.send(message, [ALICE, BOB], queue_id=queue_id)
+            client.send(message, [ALICE, BOB], queue_id=queue_id.decode())
     assert sessions[-2].replace(b"\0\0\0\1A" * 2, b"\0\0\0\1A") == sessions[-1]
 
 

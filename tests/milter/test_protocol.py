@@ -1,6 +1,7 @@
 """The protocol without sockets."""
 
 import struct
+from collections import namedtuple
 from contextlib import suppress
 
 import pytest
@@ -9,10 +10,13 @@ from hypothesis import strategies as st
 
 from bench.milter_client import packet
 from milterd.core.headers import own_header_names
+from milterd.core.text.mime import SENDER_HEADERS
+from milterd.core.text.reading import read_message
 from milterd.milter.protocol import MAX_PACKET, MAX_RECIPIENTS, Session
 from milterd.milter.wire import ProtocolError
 
 CONTINUE = packet(b"c")
+Seen = namedtuple("Seen", "queue_id authenticated recipients has_all_recipients headers body forged")
 
 
 def offer(version=6, actions=0x1FF, steps=0x1FFFFF):
@@ -37,13 +41,13 @@ def new_session():
 
 
 def play(*pieces, session=None):
-    session, mails = session or new_session(), []
+    session, mails, replies = session or new_session(), [], b""
     for piece in pieces:
-        mail = session.receive(piece)
-        while mail:
-            mails.append(mail)
-            mail = session.receive(b"")
-    return mails, session.take_replies()
+        while mail := session.receive(piece):
+            mails.append(Seen(*(getattr(mail, field) for field in Seen._fields)))
+            replies, piece = replies + session.replies, b""
+        replies += session.replies
+    return mails, replies
 
 
 def cut(data, places):
@@ -64,12 +68,53 @@ def test_a_message_comes_through_however_the_stream_is_cut(headers, body, places
     stream = offer() + message(headers, body) * 2
     (first, second), replies = whole = play(stream)
     assert first == second
-    assert first.content == b"".join([*(b"%b: %b\r\n" % header for header in headers), b"\r\n", *body])
+    assert first.body == b"".join([b"\n\n", *body])
+    assert first.headers.keys() == {"subject" for name, _ in headers if name == b"Subject"}
     assert first.forged.get(b"x-spam-flag", 0) == sum(name.lower() == b"x-spam-flag" for name, _ in headers)
-    assert (first.queue_id, first.recipients) == ("Q1", ["a@example.com"])
+    assert (first.queue_id, first.recipients) == (b"Q1", ["a@example.com"])
     assert replies.count(CONTINUE) == 2  # for DATA alone
     assert play(*cut(stream, places)) == whole
     assert play(*cut(stream, range(len(stream)))) == whole
+
+
+@st.composite
+def header_names(draw):
+    name = draw(st.sampled_from([*SENDER_HEADERS, "received", "x-spam-level", "t", "top", "list-post"]))
+    return "".join(letter.upper() if draw(st.booleans()) else letter for letter in name).encode()
+
+
+header_values = st.sampled_from(
+    [
+        b"",
+        b"  \t Caf\xe9 <a@b.example>",
+        b"\n folded\r\n\ttwice",
+        b"=?utf-8?q?caf=C3=A9?=",
+        b"multipart/mixed; boundary=b",
+        b"message/rfc822",
+        b"text/html",
+        b"base64",
+        b"long " * 14_000,
+    ]
+)
+bodies = st.sampled_from(
+    [b"", b"\r\nSubject: in\r\n\r\n<b>x", b"--b\r\n\r\none\r\n--b--\r\nnot", b"Ym9keQ=="]
+)
+
+
+@given(st.lists(st.tuples(header_names(), header_values), min_size=1, max_size=12), bodies, st.booleans())
+def test_a_message_reads_as_its_file_does(headers, body, with_macros):
+    stream = message(headers, [body])
+    (mail,), _ = play(offer(), stream if with_macros else stream.replace(packet(b"D", b"L"), b""))
+    whole = read_message(b"".join([*(b"%b: %b\r\n" % header for header in headers), b"\r\n", body]))
+    ours = read_message(mail.body, mail.headers)
+    assert (ours, list(ours.headers)) == (whole, list(whole.headers))
+    assert sum(mail.forged.values()) == sum(name.lower() == b"x-spam-level" for name, _ in headers)
+
+
+def test_a_malformed_header_hides_no_forged_one():
+    malformed = [packet(b"L", payload) for payload in (b"A\0b\0c", b"", b"A\0", b"\0B\0c\0", b"Subject")]
+    stream = packet(b"D", b"L").join([*malformed, packet(b"L", b"X-Spam-Flag\0NO\0"), packet(b"E")])
+    assert play(offer(), stream)[0][0].forged == {b"x-spam-flag": 1}
 
 
 any_packet = st.builds(
@@ -82,7 +127,7 @@ def test_any_input_gives_messages_or_a_protocol_error(packets, places):
     stream, session = b"".join(packets), new_session()
     with suppress(ProtocolError):
         play(offer(), *cut(stream, places), session=session)
-    assert session.buffered <= 100 * len(stream)
+    assert len(session.unparsed) + (session.mail.size if session.mail else 0) <= 100 * len(stream)
 
 
 @given(st.integers(2, 9), st.integers(0, 2**32 - 1), st.integers(0, 2**32 - 1))
@@ -107,10 +152,9 @@ def test_an_old_mta_gets_a_reply_to_every_step():
         (offer(version=1), "too old"),
         (packet(b"O", b"\0\0\0\6"), "cut short"),
         (message(), "negotiation"),
-        (offer() + packet(b"Z"), "unknown command"),
-        (offer() + packet(b"L", b"A\0b\0c") + packet(b"L", b"X-Spam-Flag\0YES\0"), "name and a value"),
-        (offer() + packet(b"L", b"A\0") + packet(b"L", b"\0B\0c\0"), "name and a value"),
-        (offer() + packet(b"L", b"name\0"), "not a name and a value"),
+        (offer() + packet(b"Z"), "unexpected command"),
+        (offer() * 2, "unexpected command"),
+        (offer() + packet(b"L", b"A\0b\0") + packet(b"D", b"L") + bytes(4) + b"Lpadding", "claims 0 bytes"),
         (offer() + packet(b"B", b"x") + packet(b"L", b"a\0b\0"), "out of turn"),
     ],
 )
@@ -146,9 +190,9 @@ def test_recipients_are_kept_up_to_a_limit():
 def test_forged_headers_are_still_counted_when_there_is_no_room():
     session = new_session()
     play(offer(), packet(b"M", b"<>\0"), packet(b"L", b"A\0b\0"), session=session)
-    session.is_full = True
+    session.mail.is_full = True
     (mail,), _ = play(packet(b"L", b"X-Spam-Flag\0NO\0"), packet(b"E", b"text"), session=session)
-    assert (mail.content, mail.forged) == (b"A: b\r\n\r\n", {b"x-spam-flag": 1})
+    assert (mail.body, mail.forged) == (b"\n\n", {b"x-spam-flag": 1})
 
 
 def test_only_edits_that_the_mta_allows_are_made():

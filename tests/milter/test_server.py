@@ -65,15 +65,15 @@ def test_a_score_that_is_no_number_is_an_error(screener, monkeypatch):
 def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkeypatch):
     is_stuck, may_go_on, read = threading.Event(), threading.Event(), screening.read_mail
 
-    def slow_read(raw, settings):
-        if raw.startswith(b"Slow"):
+    def slow_read(body, settings, headers):
+        if headers.get("x-mailer") == "slow":
             is_stuck.set()
             may_go_on.wait(60)
-        return read(raw, settings)
+        return read(body, settings, headers)
 
     def conversation(connect):
         with connect() as slow, connect() as other:
-            waiting = threading.Thread(target=slow.send, args=[b"Slow: yes\r\n" + LARGE])
+            waiting = threading.Thread(target=slow.send, args=[b"X-Mailer: slow\r\n" + LARGE])
             waiting.start()
             assert is_stuck.wait(30)
             flags = [other.send(message, [ALICE]).header("X-Spam-Flag") for message in (HAM, LARGE)]

@@ -21,6 +21,7 @@ _SUPERSETS = {
     "euc_kr": "cp949",
     "shift_jis": "cp932",
 }
+_WESTERN = frozenset(("", "us-ascii", "iso-8859-1", "iso-8859-15", "windows-1252"))
 _ENCODED_WORD = re.compile(rb"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
 
 
@@ -47,9 +48,26 @@ def text_of(data: bytes, charset: str = "") -> str:
         return data.decode("cp1252", "replace")
 
 
+def utf8_of(data: bytes, charset: str) -> bytes:
+    """What is labelled as UTF-8 may still be invalid."""
+    if charset == "utf-8" or (charset in _WESTERN and data.isascii()):
+        return data
+    return text_of(data, charset).encode("utf-8", "replace")
+
+
+def headers_text(headers: dict[str, str]) -> dict[str, str]:
+    if _is_plain("".join(headers.values())):
+        return headers.copy()
+    return {name: header_text(value) for name, value in headers.items()}
+
+
+def _is_plain(value: str) -> bool:
+    return value.isascii() and "=?" not in value
+
+
 def header_text(value: str) -> str:
     """Takes one character for each byte."""
-    if value.isascii() and "=?" not in value:
+    if _is_plain(value):
         return value
     plain, *rest = _ENCODED_WORD.split(value.encode("latin-1"))
     runs = [(b"", plain)]

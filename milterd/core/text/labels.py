@@ -6,34 +6,42 @@ A header yields one or two, since many terms for one fact would outvote the text
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@([\w.-]+)")
 _ZONE = re.compile(r":\d\d\s+([+-]\d{4}|[A-Z]{1,4})")
-_TELLING_BY_PRESENCE = ("in-reply-to", "list-unsubscribe", "reply-to", "cc")
-_TELLING_BY_VALUE = ("list-id", "x-priority", "content-transfer-encoding")
+_TELLING_BY_PRESENCE = {"in-reply-to", "list-unsubscribe", "reply-to", "cc"}
+_TELLING_BY_VALUE = {"list-id", "x-priority", "content-transfer-encoding"}
 
 
 def link_names(hosts: Sequence[str]) -> list[str]:
-    """Each host, and its domain, since spammers vary what stands before it."""
-    return [f"link:{name}" for host in hosts for name in (host.removeprefix("www."), _domain_of(host))]
+    return [*chain.from_iterable(map(_names_of_link, hosts))]
 
 
 def header_forms(headers: Mapping[str, str]) -> list[str]:
-    forms = [f"has {name}" for name in _TELLING_BY_PRESENCE if name in headers]
-    forms += [
-        f"{name}:{headers[name][-40:].strip().lower()}" for name in _TELLING_BY_VALUE if name in headers
-    ]
-    if sender := _ADDRESS.search(headers.get("from", "").rpartition("<")[2].lower()):
-        forms += (f"from:{sender[0]}", f"from-domain:{_domain_of(sender[1])}")
+    forms = []
+    for name, value in headers.items():
+        if name in _TELLING_BY_PRESENCE:
+            forms.append(f"has {name}")
+        elif name in _TELLING_BY_VALUE:
+            forms.append(f"{name}:{value[-40:].strip().lower()}")
+        elif name == "from" and (sender := _ADDRESS.search(value.rpartition("<")[2].lower())):
+            forms += (f"from:{sender[0]}", f"from-domain:{_domain_of(sender[1])}")
+        elif name == "date" and (zone := _ZONE.search(value)):
+            forms.append(f"zone:{zone[1]}")
+        elif name == "message-id":
+            local, _, host = value.strip("<> \t\n").rpartition("@")
+            forms += (f"id-shape:{_RUN.sub('x', local[:80])}", f"id-domain:{_domain_of(host.lower())}")
     if len(headers) > 2:
         forms.append("header-order:" + " ".join(headers))
-    if zone := _ZONE.search(headers.get("date", "")):
-        forms.append(f"zone:{zone[1]}")
-    if "message-id" in headers:
-        local, _, host = headers["message-id"].strip("<> \t\n").rpartition("@")
-        forms += (f"id-shape:{_RUN.sub('x', local[:80])}", f"id-domain:{_domain_of(host.lower())}")
     return forms
+
+
+@lru_cache(1024)
+def _names_of_link(host: str) -> tuple[str, str]:
+    """The host, and its domain, since spammers vary what stands before it."""
+    return f"link:{host.removeprefix('www.')}", f"link:{_domain_of(host)}"
 
 
 @lru_cache(1024)

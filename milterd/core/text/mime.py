@@ -5,6 +5,7 @@ one has no depth limit, never fails, and does not touch the content of a part.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from milterd.core.text.content_type import Label, label_of
@@ -12,6 +13,7 @@ from milterd.core.text.decoding import ENCODINGS
 
 MAX_HEADER_BYTES = 4 << 20  # over all parts; what lies past it is read as text
 MIN_HEADER_BYTES = 256  # which each part may still have after that
+USUAL_HEADER_BYTES = 128
 MAX_VALUE = 1024
 MAX_DASHED_LINES = 25_000  # lines that might be boundaries; past it, only the message's tail is searched
 MAX_ATTACHED_MESSAGES = 25_000
@@ -20,11 +22,12 @@ TAIL = 128 << 10
 # What the sender writes. Trace headers and other filters' verdicts are left out: they differ between
 # the milter's view of a message and the mailbox's.
 SENDER_HEADERS = (
-    "subject from to cc reply-to date message-id in-reply-to list-id list-unsubscribe x-mailer user-agent "
-    "x-mimeole x-priority content-type content-transfer-encoding content-disposition"
+    *("subject", "from", "to", "cc", "reply-to", "date", "message-id", "in-reply-to", "list-id"),
+    *("list-unsubscribe", "x-mailer", "user-agent", "x-mimeole", "x-priority"),
+    *("content-type", "content-transfer-encoding", "content-disposition"),
 )
 
-_WANTED = re.compile(rf"\n({SENDER_HEADERS.replace(' ', '|')})[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)")
+_WANTED = re.compile(rf"\n({'|'.join(SENDER_HEADERS)})[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)")
 # As in Postfix, the first line that is not a header ends them.
 _END_OF_HEADERS = re.compile(rb"\n(?![ \t]|(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}+(?:>?From (?![ \t]*:).*+\n)?")
@@ -51,20 +54,28 @@ class _Container(NamedTuple):
 class Walk:
     """After construction, `headers` are the message's own and `parts` its leaves, in order."""
 
-    def __init__(self, raw: bytes) -> None:
+    excessive = False
+    _header_budget = MAX_HEADER_BYTES
+
+    def __init__(self, raw: bytes, headers: Headers | None = None) -> None:
+        """Where an MTA has found the `headers`, `raw` begins at the line break that ends them."""
+        self.raw = raw
+        self.parts: list[Part] = []
+        self.attached_headers: list[Headers] = []
+        self._open: list[_Container] = []
+        self._depth_of: dict[bytes, int] = {}
+        self.headers, position = self._own_headers(raw) if headers is None else (headers, 0)
+        position = self._begin_part(self.headers, position)
+        if self._open:
+            self._follow_boundaries(position)
+
+    def _own_headers(self, raw: bytes) -> tuple[Headers, int]:
         if raw.find(b"\n") < 0:
             raw = raw.replace(b"\r", b"\n")
         start = _first_header(raw, 0)
         # Every header is found by the line break before it.
         self.raw = raw if start and raw[start - 1] == 10 else b"\n" + raw[start:]
-        self.parts: list[Part] = []
-        self.attached_headers: list[Headers] = []
-        self.excessive = False
-        self._header_budget = MAX_HEADER_BYTES
-        self._open: list[_Container] = []
-        self._depth_of: dict[bytes, int] = {}
-        self.headers, position = self._headers_after(start - 1 if self.raw is raw else 0)
-        self._follow_boundaries(self._begin_part(self.headers, position))
+        return self._headers_after(start - 1 if self.raw is raw else 0)
 
     def _headers_after(self, start: int) -> tuple[Headers, int]:
         """The first header of each wanted name, and the place of the line break that ends them all."""
@@ -72,12 +83,8 @@ class Walk:
         found = _END_OF_HEADERS.search(self.raw, start, limit)
         end = found.start() if found else limit
         self._header_budget -= end - start
-        block = self.raw[start:end].replace(b"\r", b"")
-        text, headers = block.decode("latin-1"), Headers()
-        for match in _WANTED.finditer(block.lower().decode("latin-1")):
-            at, until = match.span(2)
-            headers.setdefault(match[1], text[at:until][:MAX_VALUE])
-        return headers, end
+        block = self.raw[start:end]
+        return _usual_headers_in(block) if len(block) <= USUAL_HEADER_BYTES else _headers_in(block), end
 
     def _begin_part(self, headers: Headers, start: int) -> int:
         """Records a part that runs to the end of the message, until a boundary cuts it short."""
@@ -127,6 +134,18 @@ class Walk:
         if last.end > end:
             is_preamble = self._open[depth].preamble == len(self.parts) - 1  # which no client shows
             last.end = last.start if is_preamble else end
+
+
+def _headers_in(block: bytes) -> Headers:
+    block = block.replace(b"\r", b"")
+    text, headers = block.decode("latin-1"), Headers()
+    for match in _WANTED.finditer(block.lower().decode("latin-1")):
+        at, until = match.span(2)
+        headers.setdefault(match[1], text[at:until][:MAX_VALUE])
+    return headers
+
+
+_usual_headers_in = lru_cache(256)(_headers_in)  # most text parts have one of a few
 
 
 def _first_header(raw: bytes, start: int) -> int:

@@ -1,11 +1,12 @@
 """Raw bytes to the Message that a mail client would show. Any bytes will do, of any size."""
 
 import re
+from functools import lru_cache
 
-from milterd.core.text.decoding import header_text, text_of, transfer_decoded
+from milterd.core.text.decoding import header_text, headers_text, transfer_decoded, utf8_of
 from milterd.core.text.limits import both_ends, fair_shares, without_filler
 from milterd.core.text.markup import read_html
-from milterd.core.text.mime import Part, Walk
+from milterd.core.text.mime import Headers, Part, Walk
 from milterd.core.types import Message
 
 MAX_TEXT_BYTES = 2 << 20  # of all text parts together, markup included
@@ -15,12 +16,13 @@ MAX_LINKS = 50
 MAX_TRAITS = 50
 MUCH_HIDDEN_TEXT = 300  # a newsletter's preview line is shorter
 
-_HOST = re.compile(r"://(?:[^\s/\"'<>@]{1,100}+@)?([\w.-]{3,100})")
+_LINK = re.compile(rb"://(?:[^\s/\"'<>@]{1,100}+@)?([\w.\x80-\xff-]{3,400})")
+_HOST = re.compile(r"[\w.-]{3,100}")
 _WORD = re.compile(r"\w")
 
 
-def read_message(raw: bytes) -> Message:
-    walk = Walk(raw)
+def read_message(raw: bytes, headers: Headers | None = None) -> Message:
+    walk = Walk(raw, headers)
     parts, traits = walk.parts, ["excessive MIME"] if walk.excessive else []
     if len(parts) > MAX_PARTS:
         parts = parts[: MAX_PARTS // 2] + parts[-MAX_PARTS // 2 :]
@@ -35,9 +37,10 @@ def read_message(raw: bytes) -> Message:
         body, links = _read_parts(walk.raw, texts, traits)
     for attached in walk.attached_headers[:MAX_PARTS]:
         body += "\n" + header_text(attached.get("subject", ""))
-    headers = dict(zip(walk.headers, map(header_text, walk.headers.values()), strict=False))
+    headers = headers_text(walk.headers)
     subject = " ".join(headers.pop("subject", "").split())
-    traits = list(dict.fromkeys(traits))[:MAX_TRAITS]
+    if len(traits) > 1:
+        traits = list(dict.fromkeys(traits))[:MAX_TRAITS]
     return Message(subject, without_filler(body, MAX_TEXT), headers, links, traits)
 
 
@@ -58,12 +61,20 @@ def _read_parts(raw: bytes, parts: list[Part], traits: list[str]) -> tuple[str, 
     if len(raw) > MAX_TEXT_BYTES:
         contents = list(map(both_ends, contents, fair_shares(list(map(len, contents)), MAX_TEXT_BYTES)))
     texts, links = [], []
-    for part, content in zip(parts, contents, strict=False):
-        text = source = text_of(content, part.label.charset)
+    for part, content in zip(parts, contents):  # noqa: B905
+        source = utf8_of(content, part.label.charset)
         if part.label.media_type == "text/html":
             text, source, hidden = read_html(source)
-            if hidden > MUCH_HIDDEN_TEXT:
+            if len("".join(hidden.split())) > MUCH_HIDDEN_TEXT:
                 traits.append("hidden text")
+        else:
+            text = source.decode("utf-8", "replace")
         texts.append(text)
-        links += _HOST.findall(source)
-    return "\n".join(texts), [host.lower().rstrip(".") for host in list(dict.fromkeys(links))[:MAX_LINKS]]
+        links += _LINK.findall(source)
+    return "\n".join(texts), [*filter(None, map(_host_of, [*dict.fromkeys(links)][:MAX_LINKS]))]
+
+
+@lru_cache(1024)
+def _host_of(link: bytes) -> str:
+    host = _HOST.match(link.decode("utf-8", "replace"))
+    return host[0].lower().rstrip(".") if host else ""

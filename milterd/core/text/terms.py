@@ -3,8 +3,10 @@
 The kinds' numbers are stored, so a release may add or retire one but never changes its meaning.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
+from operator import sub
 from typing import Any
 from zlib import crc32
 
@@ -34,34 +36,37 @@ class Kind(IntEnum):
 
 
 _WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER)  # in the order of `_texts`
-_WORD_BITS = np.array(_WORD_KINDS, np.uint32) << KIND_SHIFT
-_LINK, _TRAIT, _FORM = (kind << KIND_SHIFT for kind in (Kind.LINK, Kind.TRAIT, Kind.FORM))
+_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL)  # in the order of `_names`
+_KIND_BITS = np.array(_WORD_KINDS + _NAME_KINDS, np.uint32) << KIND_SHIFT
 _TO_HASH = np.array(32 - KIND_SHIFT, np.uint32)
-_SYMBOLS = {
-    symbol: crc32(symbol.encode()) >> 4 | Kind.SYMBOL << KIND_SHIFT
-    for symbol in "!#$%&*+=?@^_|~;\u20ac\u00a3"
-}
+_SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 
 
 def terms_of(message: Message) -> Terms:
     texts = _texts(message)
-    folded = fold("\n".join(texts), list(accumulate([len(text) + 1 for text in texts[:-1]])))
+    folded = fold("\n".join(texts), list(accumulate([len(text) + 1 for text in texts])))
     starts, _, hashes = words_of(folded)
-    words = hashes >> _TO_HASH
-    words |= _WORD_BITS.take(np.array(folded.marks).searchsorted(starts, "right"))
-    labels = np.fromiter(_labels(message, texts[0], folded.tricks), np.uint32)
-    return distinct(np.concatenate((words, labels)))[-MAX_TERMS:]
+    names = _names(message, texts[0], folded.tricks)
+    terms = np.concatenate((hashes, np.fromiter(_name_hashes(chain(*names)), _TO_HASH.dtype)))
+    ends = starts.searchsorted(folded.marks).tolist()
+    terms >>= _TO_HASH
+    terms |= _KIND_BITS.repeat([*map(sub, ends, (0, *ends)), *map(len, names)])
+    return distinct(terms)[-MAX_TERMS:]
 
 
 def named_terms(message: Message) -> dict[int, str]:
     """What each term of the message stands for. The store cannot say, since it holds no text."""
-    texts = _texts(message)
-    names = _labels(message, texts[0], fold("\n".join(texts)).tricks)
+    texts, named = _texts(message), {}
+    for kind, names in zip(
+        _NAME_KINDS, _names(message, texts[0], fold("\n".join(texts)).tricks), strict=True
+    ):
+        for hashed, name in zip(_name_hashes(names), names, strict=True):
+            named[hashed >> 4 | kind << KIND_SHIFT] = name
     for kind, text in zip(_WORD_KINDS, texts, strict=True):
         prefix = f"{kind.name.lower()}:" if kind else ""
-        for term, word in zip((word_hashes(text) >> _TO_HASH).tolist(), split_words(text), strict=True):
-            names.setdefault(term | kind << KIND_SHIFT, prefix + word)
-    return names
+        for hashed, word in zip(word_hashes(text).tolist(), split_words(text), strict=True):
+            named.setdefault(hashed >> 4 | kind << KIND_SHIFT, prefix + word)
+    return named
 
 
 def terms_of_ids(ids: NDArray[np.integer[Any]]) -> Terms:
@@ -74,9 +79,9 @@ def distinct(terms: Terms) -> Terms:
     """Like np.unique, in a third of its time on one message. Sorts `terms` in place."""
     terms.sort()
     is_first = np.empty(len(terms), np.bool_)
-    is_first[:1] = True
-    np.not_equal(terms[1:], terms[:-1], out=is_first[1:])
-    return terms[is_first]
+    is_first.fill(True)
+    np.not_equal(terms[1:], terms[:-1], is_first[1:])
+    return terms.take(is_first.nonzero()[0])
 
 
 def _texts(message: Message) -> tuple[str, ...]:
@@ -90,14 +95,15 @@ def _texts(message: Message) -> tuple[str, ...]:
     )
 
 
-def _labels(message: Message, text: str, tricks: tuple[str, ...]) -> dict[int, str]:
+def _names(message: Message, text: str, tricks: tuple[str, ...]) -> tuple[Sequence[str], ...]:
     """The terms that are whole names, not words."""
-    labels = {term: symbol for symbol, term in _SYMBOLS.items() if symbol in text}
-    for bits, names in (
-        (_LINK, link_names(message.links)),
-        (_TRAIT, (*message.traits, *tricks)),
-        (_FORM, header_forms(message.headers)),
-    ):
-        for name in names:
-            labels[crc32(name.encode("utf-8", "replace")) >> 4 | bits] = name
-    return labels
+    return (
+        link_names(message.links),
+        (*message.traits, *tricks),
+        header_forms(message.headers),
+        [symbol for symbol in _SYMBOLS if symbol in text],
+    )
+
+
+def _name_hashes(names: Iterable[str]) -> Iterator[int]:
+    return map(crc32, map(str.encode, names, repeat("utf-8"), repeat("replace")))

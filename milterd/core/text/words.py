@@ -4,8 +4,6 @@ A word's hash is a multiply-and-shift hash (Dietzfelbinger) of its first 16 fold
 four little-endian numbers. So it is the same in every process and on every platform.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,36 +16,31 @@ FACTORS = np.array(
 )
 
 _PAD = bytes(LETTERS)  # so that a whole window can be read at the last word
-_WINDOW, _QUARTER, _HASH = np.dtype(f"V{LETTERS}"), np.dtype("<u4"), np.dtype("<u8")
+_BYTE, _TRUTH, _QUARTER, _HASH = map(np.dtype, ("u1", "?", "<u4", "<u8"))
+_WINDOW, _QUARTERS = np.dtype(f"V{LETTERS}"), np.dtype((_QUARTER, 4))
 _MASKS = np.frombuffer(
-    b"".join((b"\xff" * size).ljust(LETTERS, b"\0") for size in range(LETTERS + 1)), _WINDOW
+    b"".join((b"\xff" * size).ljust(LETTERS, b"\0") for size in range(LETTERS + 1)), _QUARTERS
 )
 
 Places = NDArray[np.intp]
 
 
-class Words(NamedTuple):
-    """Words with spaces round them come first, each kind in reading order."""
-
-    starts: Places
-    ends: Places
-    hashes: Terms
-
-
-def words_of(folded: Folded) -> Words:
+def words_of(folded: Folded) -> tuple[Places, Places, Terms]:
+    """Where each word of a folded text starts and ends, and its hash, in reading order."""
     letters = b"\0%b%b" % (folded.letters, _PAD)
-    is_letter = np.frombuffer(letters, np.uint8).astype(np.bool_)
+    is_letter = np.frombuffer(letters, _BYTE).astype(_TRUTH)
     edges = (is_letter[1:] != is_letter[:-1]).nonzero()[0]
     starts, ends = edges[::2], edges[1::2]
-    quarters = np.ndarray(len(letters) - LETTERS, _WINDOW, letters, 1, (1,))[starts].view(_QUARTER)
-    quarters &= _MASKS.take(ends - starts, mode="clip").view(_QUARTER)
-    hashes = _top_halves(quarters.reshape(-1, 4).dot(FACTORS))
-    if (points := folded.unspaced) is None:
-        return Words(starts, ends, hashes)
+    quarters = np.ndarray(len(letters) - LETTERS, _WINDOW, letters, 1, (1,))[starts].view(_QUARTERS)
+    quarters &= _MASKS.take(ends - starts, 0, None, "clip")
+    hashes = _top_halves(quarters.astype(_HASH).dot(FACTORS))
+    if (unspaced := folded.unspaced) is None:
+        return starts, ends, hashes
     # Text without spaces yields each character paired with the next, if there is one.
-    places = points.nonzero()[0]
-    pairs = hash_pairs(points[places], np.append(points, np.uint32(0))[places + 1])
-    return Words(np.append(starts, places), np.append(ends, places + 2), np.append(hashes, pairs))
+    places = unspaced.nonzero()[0]
+    pairs = hash_pairs(unspaced[places], np.append(unspaced, np.uint32(0))[places + 1])
+    order = (starts := np.append(starts, places)).argsort(kind="stable")
+    return starts[order], np.append(ends, places + 2)[order], np.append(hashes, pairs)[order]
 
 
 def hash_pairs(first: NDArray[np.uint32], second: NDArray[np.uint32]) -> Terms:
@@ -60,12 +53,11 @@ def _top_halves(sums: NDArray[np.uint64]) -> Terms:
 
 def word_hashes(text: str) -> Terms:
     """In reading order, with repeats."""
-    starts, _, hashes = words_of(fold(text))
-    return hashes[starts.argsort(kind="stable")]
+    return words_of(fold(text))[2].copy()
 
 
 def split_words(text: str) -> list[str]:
     """The words that `word_hashes` stands for, as the text spells them, in lower case."""
     starts, ends, _ = words_of(fold(text))
-    shown, spans = visible(text), sorted(zip(starts.tolist(), ends.tolist(), strict=True))
+    shown, spans = visible(text), zip(starts.tolist(), ends.tolist(), strict=True)
     return ["".join(filter(str.isprintable, shown[start:end][:40])).strip().lower() for start, end in spans]

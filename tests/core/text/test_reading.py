@@ -114,6 +114,10 @@ def test_broken_mime_shows_its_text(raw):
         ('<a title="x>y">a</a> 1 < 2', "a 1 < 2"),
         ("<noframes><style></noframes>a<style></style>", "a"),
         ('<a title="<style>">a', "a"),
+        ("a<br>\n<b>b</b><i>c<td></td>d", "a bc d"),
+        ("a" + "<p><b>" * 300 + "b", "a b"),
+        ("<unclosed <br>a<br>b", "a b"),
+        ("a<br><unclosed <br>b<br>c", "a b c"),
     ],
 )
 def test_html_as_its_reader_sees_it(html, text):
