@@ -71,6 +71,7 @@ def run(argv: list[str]) -> int:
 def main() -> None:
     # BLAS threads only spin on arrays of our size. numpy reads this when it is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    bytes(4 << 20)  # once it has freed a large block, glibc stops trimming the heap after each message
     try:
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:

@@ -25,11 +25,7 @@ class Reading(NamedTuple):
 
 def read_mail(raw: bytes, settings: Settings, headers: Headers | None = None) -> Reading:
     """The costly half of scoring. It touches no store, so any thread may call it."""
-    return reading_of(read_message(raw, headers), settings)
-
-
-def reading_of(message: Message, settings: Settings) -> Reading:
-    method = method_named(settings.method)
+    message, method = read_message(raw, headers), method_named(settings.method)
     return Reading(message, {method.SCHEME: method.terms(message)})
 
 
@@ -37,10 +33,14 @@ class Engine:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store, self.settings = store, settings
 
-    def score(self, reading: Reading, address: str | None) -> Verdict:
-        """The verdict for one recipient, or the site's for None, even if they have opted out."""
+    def score(self, messages: Sequence[Message], address: str | None) -> list[Verdict]:
+        """The verdicts for one recipient, or the site's for None, even if they have opted out."""
         with self.store.read() as transaction:
-            return self._verdict(transaction, site_model(transaction), reading, self._mailbox(address))
+            site, mailbox = site_model(transaction), self._mailbox(address)
+            method, personal = method_named(site.method), personal_model(transaction, site, mailbox)
+            opinions = method.opinions(site, personal, method.terms_of_each(messages))
+        policy, (name, may_reject) = policy_of(mailbox, self.settings), _standing(site, personal)
+        return [decide(opinion, policy, name, may_reject) for opinion in opinions]
 
     def judge(self, reading: Reading, addresses: Sequence[str]) -> Verdict | None:
         """The one verdict for a message to these recipients. None if all of them have opted out."""
@@ -55,12 +55,12 @@ class Engine:
             return verdicts[0]
         return median_verdict(verdicts, may_reject=len(verdicts) == len(mailboxes))
 
-    def explain(self, reading: Reading, address: str | None) -> list[Reason]:
+    def explain(self, message: Message, address: str | None) -> list[Reason]:
         """The message's terms that have a weight, strongest first."""
         with self.store.read() as transaction:
             site = site_model(transaction)
             personal = personal_model(transaction, site, self._mailbox(address))
-            reasons = method_named(site.method).explain(site, personal, reading.message)
+            reasons = method_named(site.method).explain(site, personal, message)
         return sorted(reasons, key=lambda reason: -abs(reason.weight))
 
     def _mailbox(self, address: str | None) -> str | None:
@@ -74,9 +74,13 @@ class Engine:
             reading.terms[method.SCHEME] = method.terms(reading.message)
         personal = personal_model(transaction, site, mailbox)
         opinion = method.opinion(site, personal, reading.terms[method.SCHEME])
-        name: ModelName = "personal" if personal else "starter" if site.rests_on_starter else "site"
-        may_reject = not (site.rests_on_starter and (personal or site).rests_on_starter)
-        return decide(opinion, policy_of(mailbox, self.settings), name, may_reject)
+        return decide(opinion, policy_of(mailbox, self.settings), *_standing(site, personal))
+
+
+def _standing(site: Model, personal: Model | None) -> tuple[ModelName, bool]:
+    """The name of what scores, and whether enough labels stand behind it to reject mail."""
+    name: ModelName = "personal" if personal else "starter" if site.rests_on_starter else "site"
+    return name, not (site.rests_on_starter and (personal or site).rests_on_starter)
 
 
 def site_model(transaction: Transaction) -> Model:

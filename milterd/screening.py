@@ -145,7 +145,6 @@ class Screener:
 def warm_up(settings: Settings) -> None:
     """Loads the method and the starter model. Before a fork, the workers share them and start at once."""
     starter_model()
-    bytes(4 << 20)  # once it has freed a large block, glibc stops trimming the heap after each message
     _read(b"Content-Type: text/html\r\n\r\n<p>Ready?", settings)
 
 

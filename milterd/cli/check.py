@@ -17,7 +17,7 @@ from milterd.core.headers import shown_scores
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
 from milterd.core.types import Reason, Verdict
-from milterd.engine import Engine, reading_of
+from milterd.engine import Engine
 from milterd.sources import SourceError, in_batches, read_paths
 from milterd.store.faults import open_store
 
@@ -40,11 +40,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
         for batch in in_batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
             messages = [read_message(mail.raw) for mail in batch]
-            readings = [reading_of(message, settings) for message in messages]
-            verdicts = [engine.score(reading, arguments.user) for reading in readings]
+            verdicts = engine.score(messages, arguments.user)
             reasons = [
-                engine.explain(reading, arguments.user)[:SHOWN_REASONS] if arguments.explain else None
-                for reading in readings
+                engine.explain(message, arguments.user)[:SHOWN_REASONS] if arguments.explain else None
+                for message in messages
             ]
             sys.stdout.write("".join(map(line_of, (mail.source for mail in batch), verdicts, reasons)))
             scored += len(batch)

@@ -28,16 +28,14 @@ class SharedLabel(NamedTuple):
 
 def labels_to_share(entries: Entries) -> list[Label]:
     """The latest of each class, deliberate acts first."""
-    ranked = sorted(
-        ((is_deliberate(e.evidence), e.when, key) for key, e in entries.items() if e.evidence in SHARED),
-        reverse=True,
-    )
-    chosen: tuple[list[Label], list[Label]] = [], []
-    for *_, key in ranked:
-        entry = entries[key]
-        if len(labels := chosen[entry.evidence in SPAM]) < LABELS_EACH:
-            labels.append(Label(key, entry.evidence, entry.changed))
-    return chosen[0] + chosen[1]
+    chosen: list[Label] = []
+    for of_class in (SHARED - SPAM, SPAM):
+        ranked = [
+            (is_deliberate(e.evidence), e.when, key) for key, e in entries.items() if e.evidence in of_class
+        ]
+        for *_, key in sorted(ranked, reverse=True)[:LABELS_EACH]:
+            chosen.append(Label(key, entries[key].evidence, entries[key].changed))
+    return chosen
 
 
 def weigh(offers: Mapping[bytes, Sequence[Label]], taught: Sequence[int], limit: int) -> list[SharedLabel]:

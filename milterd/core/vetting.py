@@ -1,16 +1,17 @@
 """The checks that a new model must pass before it is published. Each returns the reason, or None."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from milterd.core.types import Lesson, Model, Opinion, Terms
+from milterd.core.types import Evidence, Lesson, Model, Opinion, Terms
 
-Scorer = Callable[[Terms], Opinion]
+Scorer = Callable[[Sequence[Terms]], Sequence[Opinion]]
 
 SAMPLE = 40  # of each class: enough to see a clear fall, at less than the cost of the fit
 MORE_WRONG, MORE_WRONG_PART = 5, 0.2
+AT_ONCE = 200  # lessons that are scored together
 
 SURE = 2.0  # log odds
 SWAPPED_LEAST, SWAPPED_PART = 25, 0.6  # of each class
@@ -46,25 +47,29 @@ def seems_swapped(old: Scorer, lessons: Sequence[Lesson]) -> str | None:
     samples = [_sample(lessons, is_spam) for is_spam in (False, True)]
     if min(map(len, samples)) < SWAPPED_LEAST:
         return None
-    if all(sum(contradicts(old, x) for x in sample) > SWAPPED_PART * len(sample) for sample in samples):
+    if all(sum(contradicted(old, sample)) > SWAPPED_PART * len(sample) for sample in samples):
         return "the current model is sure that most of this ham is spam, and most of this spam ham"
     return None
 
 
-def contradicts(score: Scorer, label: Lesson) -> bool:
-    return _agreement(score, label) < -SURE
+def contradicted(score: Scorer, labels: Sequence[Lesson]) -> list[bool]:
+    return [agreement < -SURE for agreement in _agreements(score, labels)]
 
 
 def _sample(lessons: Sequence[Lesson], is_spam: bool) -> list[Lesson]:
-    labels = [x for x in lessons if x.evidence.is_label and x.evidence.is_spam == is_spam]
+    kinds = {evidence for evidence in Evidence if evidence.is_label and evidence.is_spam == is_spam}
+    labels = [x for x in lessons if x.evidence in kinds]
     count = min(len(labels), SAMPLE)
     return [labels[index * len(labels) // count] for index in range(count)]
 
 
-def _agreement(score: Scorer, label: Lesson) -> float:
-    return score(label.terms).log_odds * (1 if label.evidence.is_spam else -1)
+def _agreements(score: Scorer, labels: Sequence[Lesson]) -> Iterator[float]:
+    for first in range(0, len(labels), AT_ONCE):
+        some = labels[first : first + AT_ONCE]
+        for label, opinion in zip(some, score([label.terms for label in some]), strict=True):
+            yield opinion.log_odds * (1 if label.evidence.is_spam else -1)
 
 
 def _misjudged(score: Scorer, lessons: Sequence[Lesson]) -> int:
     """A score that is not a number is wrong for either class."""
-    return sum(not _agreement(score, x) > 0 for x in lessons)
+    return sum(not agreement > 0 for agreement in _agreements(score, lessons))

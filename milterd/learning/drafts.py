@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgpack
 
@@ -166,9 +166,7 @@ class MailboxDraft(Draft):
         if compare and not held:
             old = personal_model(self.transaction, site, self.owner.decode(errors="replace"))
             held = vetting.clearly_worse(
-                lambda terms: method.opinion(site, model, terms),
-                lambda terms: method.opinion(site, old, terms),
-                lessons,
+                partial(method.opinions, site, model), partial(method.opinions, site, old), lessons
             )
         return self._settle(record, fit, held)
 

@@ -1,4 +1,4 @@
-"""Spreads work over every core. A store must not be open when the processes fork."""
+"""Spreads work over several cores. A store must not be open when the processes fork."""
 
 import os
 from collections import deque
@@ -16,10 +16,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+def in_parallel(work: Callable[[T], R], jobs: Iterable[T], processes: int) -> Iterator[R]:
     """In order, taking jobs only a little ahead. A single job is done in this process."""
     rest = iter(jobs)
-    first = list(islice(rest, cores()))
+    first = list(islice(rest, processes))
     if len(first) < 2:
         yield from map(work, chain(first, rest))
         return

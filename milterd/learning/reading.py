@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from milterd.learning.examples import Example, example_of
-from milterd.learning.parallel import in_parallel
+from milterd.learning.examples import Example, examples_of
+from milterd.learning.parallel import cores, in_parallel
 from milterd.sources import Mail, OnError, SourceError, files_in, in_batches, read_file
 
 
@@ -28,7 +28,7 @@ def read_examples(
         for is_spam, paths in ((False, ham), (True, spam))
         for batch in in_batches(_items(paths, on_error))
     )
-    for found, errors in in_parallel(partial(_read_batch, method, attached), jobs):
+    for found, errors in in_parallel(partial(_read_batch, method, attached), jobs, cores()):
         for error in errors:
             on_error(error)
         yield from found
@@ -44,11 +44,17 @@ def _read_batch(method: str, attached: bool, job: Job) -> tuple[list[Found], lis
     is_spam, items = job
     found: list[Found] = []
     errors: list[SourceError] = []
-    for item in items:
-        for mail in [item] if isinstance(item, Mail) else read_file(item, errors.append):
-            for each in _unwrapped(mail, errors.append) if attached else [mail]:
-                if each.raw and not each.raw.isspace():
-                    found.append(Found(is_spam, each.arrived, each.source, example_of(each.raw, method)))
+    mails = (
+        mail
+        for item in items
+        for mail in ([item] if isinstance(item, Mail) else read_file(item, errors.append))
+    )
+    if attached:
+        mails = (each for mail in mails for each in _unwrapped(mail, errors.append))
+    for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
+        examples = examples_of((mail.raw for mail in batch), method)
+        for mail, example in zip(batch, examples, strict=True):
+            found.append(Found(is_spam, mail.arrived, mail.source, example))
     return found, errors
 
 

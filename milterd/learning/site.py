@@ -38,13 +38,13 @@ class SiteDraft(Draft):
 
     def is_stale(self) -> bool:
         """Whether a refit would have other lessons, or another method, than the current model had."""
-        shared = self._shared()
-        if not self.standing.fit.basis:
-            return bool(shared or self.ledger.lessons())
-        return self.standing.fit.basis != self._basis(shared)
+        chosen, basis = self.chosen_labels(), self.standing.fit.basis
+        if not basis:
+            return bool(self._at_hand(chosen) or self.ledger.lessons())
+        return basis != self._basis(chosen) and basis != self._basis(self._at_hand(chosen))
 
     def refit(self, compare: bool) -> str | None:
-        shared = self._shared()
+        shared = self._at_hand(self.chosen_labels())
         taught = {key: Timed(e.when, self._lesson(key, e.evidence)) for key, e in self.ledger.lessons()}
         credible = self._credible(shared, list(taught.values()))
         timed = [*taught.values(), *chain.from_iterable(credible.values())]
@@ -78,7 +78,10 @@ class SiteDraft(Draft):
             for user in judged:
                 labels = by_user[user]
                 if judge:
-                    labels = [x for x in labels if not vetting.contradicts(_scorer(judge), x.lesson)]
+                    doubts = vetting.contradicted(_scorer(judge), [label.lesson for label in labels])
+                    labels = [
+                        label for label, is_doubted in zip(labels, doubts, strict=True) if not is_doubted
+                    ]
                 if labels:
                     credible[user] = labels
         return credible
@@ -98,10 +101,10 @@ class SiteDraft(Draft):
         counts = Counter(entry.evidence for entry in self.ledger.entries.values())
         return counts[Evidence.TAUGHT_HAM], counts[Evidence.TAUGHT_SPAM]
 
-    def _shared(self) -> list[SharedLabel]:
+    def _at_hand(self, chosen: Sequence[SharedLabel]) -> list[SharedLabel]:
         """While the hub is down, the terms of another host's label may not be here."""
         has = partial(self.transaction.has, Table.TERMS)
-        return [each for each in self.chosen_labels() if has(terms_key(each.mailbox, each.label.content))]
+        return [each for each in chosen if has(terms_key(each.mailbox, each.label.content))]
 
     def chosen_labels(self) -> list[SharedLabel]:
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
@@ -121,4 +124,4 @@ class SiteDraft(Draft):
 
 
 def _scorer(site: Model) -> vetting.Scorer:
-    return lambda terms: method_named(site.method).opinion(site, None, terms)
+    return partial(method_named(site.method).opinions, site, None)

@@ -1,4 +1,4 @@
-"""`personalize --all`: every mailbox on every core, then the mailboxes that are gone, then the site."""
+"""`personalize --all`: every mailbox, then the mailboxes that are gone, then the site."""
 
 import os
 import time
@@ -21,6 +21,7 @@ from milterd.nightly.scanning import DAY
 from milterd.nightly.template import Home
 from milterd.nightly.visit import Origin, Visit, look_at, read_scan, visit
 from milterd.store.database import SITE, Store, Table
+from milterd.store.files import is_being_read
 from milterd.store.state import Change, commit, write_meta
 from milterd.store.summary import Night
 
@@ -59,17 +60,24 @@ def begin_night(learner: Learner, peers: Peers) -> None:
         learner.refresh_site()
 
 
+def processes_for(store: str) -> int:
+    """A daemon keeps half the cores. Niceness would not do: the kernel is fair to each session first."""
+    return max(cores() // 2, 1) if is_being_read(store) else cores()
+
+
 def visit_all(homes: Sequence[Home], settings: Settings, connect: Connect) -> Iterator[Visit]:
     """The store must not be open in this process.
 
     It comes back to the mailboxes that another host is at work on, in case that host dies.
     """
-    began, deadline = time.time(), inf
+    began, deadline, processes = time.time(), inf, processes_for(settings.store)
     while homes:
-        size = min(len(homes) // (4 * cores()) + 1, MAILBOXES_A_JOB)
+        size = min(len(homes) // (4 * processes) + 1, MAILBOXES_A_JOB)
         jobs = [homes[start : start + size] for start in range(0, len(homes), size)]
         patient, homes = time.monotonic() < deadline, []
-        for visits, busy in in_parallel(partial(_visit_some, settings, connect, began, patient), jobs):
+        for visits, busy in in_parallel(
+            partial(_visit_some, settings, connect, began, patient), jobs, processes
+        ):
             yield from visits
             homes += busy
         if homes:

@@ -1,7 +1,7 @@
 """Finds what has happened in a mailbox since its last scan, reading only the messages concerned."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -11,13 +11,14 @@ from xxhash import xxh3_64_intdigest
 from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
 from milterd.core.settings import Settings
 from milterd.core.types import Evidence, Terms
-from milterd.learning.examples import example_of
+from milterd.learning.examples import examples_of
 from milterd.nightly.folders import Folder, Maildir, OutOfTimeError, Tree
 from milterd.nightly.marks import delivery_of, head_of, is_flagged
 from milterd.nightly.roles import Role, role_of
 from milterd.store.state import unpack
 
 DAY = 86400
+BATCH_MESSAGES, LARGE_MESSAGE = 32, 1 << 20  # a large one ends its batch
 SETTLED_SECONDS = 1  # a second change within a file system's tick leaves the time stamp as it is
 
 
@@ -161,23 +162,38 @@ class Scan:
         for each in candidates:
             wanted.setdefault(each.listing, {})[each.name] = each
             each.listing.unread += 1
-        for listing, by_name in wanted.items():
-            with self.tree.trying(listing.folder.path):
-                for name, raw in listing.folder.read(by_name):
-                    self._take(by_name[name], raw)
-
-    def _take(self, found: Candidate, raw: bytes) -> None:
-        content = 0
+        waiting: list[tuple[Candidate, bytes]] = []
         try:
-            if raw and not raw.isspace():
-                content, terms = example_of(raw, self.settings.method)
-                self.terms[content] = terms
-                self.sightings.append(self._sighting(found, content, head_of(raw)))
-        except Exception as error:  # one message must not cost a mailbox its model, night after night
+            for listing, by_name in wanted.items():
+                with self.tree.trying(listing.folder.path):
+                    for name, raw in listing.folder.read(by_name):
+                        waiting.append((by_name[name], raw))
+                        if len(waiting) == BATCH_MESSAGES or len(raw) > LARGE_MESSAGE:
+                            self._take(waiting)
+                            waiting.clear()
+        finally:
+            self._take(waiting)
+
+    def _take(self, batch: Sequence[tuple[Candidate, bytes]]) -> None:
+        """One message must not cost a mailbox its model, night after night."""
+        contents: dict[Candidate, int] = {}
+        mail = [(found, raw) for found, raw in batch if raw and not raw.isspace()]
+        try:
+            examples = examples_of([raw for _, raw in mail], self.settings.method)
+        except Exception as error:
+            if len(batch) > 1:
+                for each in batch:
+                    self._take([each])
+                return
+            found, mail, examples = batch[0][0], [], []
             shown = self.tree.shown((*found.listing.folder.path, os.fsdecode(found.name)))
             self.tree.report(f"{shown}: skipped after an internal error: {error!r}")
-        found.listing.enter(found.name, found.file._replace(content=content))
-        found.listing.unread -= 1
+        for (found, raw), (content, terms) in zip(mail, examples, strict=True):
+            contents[found], self.terms[content] = content, terms
+            self.sightings.append(self._sighting(found, content, head_of(raw)))
+        for found, _ in batch:
+            found.listing.enter(found.name, File(*found.file[:-1], contents.get(found, 0)))
+            found.listing.unread -= 1
 
     def _sighting(self, found: Candidate, content: int, head: bytes) -> Sighting:
         evidence = Evidence(found.file.evidence)

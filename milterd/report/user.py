@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from milterd.core.headers import shown_scores
-from milterd.core.types import Verdict
-from milterd.engine import Engine, Reading, read_mail
+from milterd.core.text.reading import read_message
+from milterd.core.types import Message, Verdict
+from milterd.engine import Engine
 from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
 from milterd.report.text import breakable, evidence_table, moment, tame
@@ -26,7 +27,7 @@ class Doubt(NamedTuple):
     misfit: float  # how far its score lies on the wrong side of the threshold
     arrived: float
     verdict: Verdict
-    reading: Reading
+    message: Message
 
 
 def user_page(
@@ -47,13 +48,13 @@ def _mail_parts(engine: Engine, mailbox: str, mail: Iterable[Filed], now: float)
     points, times = list[Point](), list[tuple[Place, float]]()
     doubts: dict[Place, list[Doubt]] = {"in Junk": [], "kept": []}
     for place, arrived, raw in mail:
-        reading = read_mail(raw, engine.settings)
-        verdict = engine.score(reading, mailbox)
+        message = read_message(raw)
+        (verdict,) = engine.score([message], mailbox)
         points.append(Point(place, verdict.score))
         times.append((place, arrived))
         misfit = (verdict.score - verdict.required) * (1 if place == "kept" else -1)
         if misfit > -DOUBT:
-            doubt = Doubt(misfit, arrived, verdict, reading)
+            doubt = Doubt(misfit, arrived, verdict, message)
             doubts[place] = sorted([*doubts[place], doubt], key=lambda each: -each.misfit)[:LISTED]
     if not points:
         yield paragraph("The mailbox holds no received mail.")
@@ -72,7 +73,7 @@ def _mail_parts(engine: Engine, mailbox: str, mail: Iterable[Filed], now: float)
 
 
 def _row(engine: Engine, mailbox: str, doubt: Doubt) -> list[str]:
-    message, reasons = doubt.reading.message, engine.explain(doubt.reading, mailbox)[:SHOWN_WORDS]
+    message, reasons = doubt.message, engine.explain(doubt.message, mailbox)[:SHOWN_WORDS]
     return [
         moment(doubt.arrived),
         breakable(message.headers.get("from", "")),

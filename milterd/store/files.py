@@ -52,6 +52,19 @@ def hold_directory(path: str, alone: bool = False) -> int:
     return descriptor
 
 
+def is_being_read(path: str) -> bool:
+    """By another process. This one must not have the store open, or it would lose its own locks.
+
+    Each reader locks one byte of LMDB's lock file from its first transaction on (mdb_reader_pid).
+    """
+    with suppress(FileNotFoundError), open(os.path.join(path, LOCK), "rb") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
+
+
 def require_store(path: str) -> None:
     try:
         os.stat(os.path.join(path, DATA))

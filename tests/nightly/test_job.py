@@ -9,7 +9,8 @@ import shutil
 import pytest
 
 from milterd.core.types import Evidence
-from milterd.nightly import scanning
+from milterd.learning import examples
+from milterd.nightly import night, scanning
 from milterd.nightly.folders import OutOfTimeError, Tree
 from milterd.nightly.template import homes_of
 from tests.mailboxes import ANN, BOB, Maildir, message, messages
@@ -173,3 +174,23 @@ def test_a_mailbox_is_dropped_30_days_after_it_went_but_not_with_its_whole_domai
     assert "dropped=0" in site.night(days_later=30)
     assert "dropped=1" in site.night(days_later=32)
     assert [site.status(user)["model"] for user in (BOB, carl, dora)] == ["site", "personal", "personal"]
+
+
+def test_a_message_that_breaks_the_reader_costs_only_itself(site, monkeypatch):
+    def read_message(raw, read=examples.read_message):
+        return 1 / 0 if raw == SECRET else read(raw)
+
+    site.maildir(ANN).fill([*messages("work", 20), SECRET, b"", *messages("pills", 20)])
+    monkeypatch.setattr(examples, "read_message", read_message)
+    done = run_all(site)
+    assert "messages=40 updated=1 " in done.out
+    assert done.err.count("skipped after an internal error") == 1
+    assert "messages=0 " in run_all(site).out
+
+
+def test_a_daemon_keeps_half_the_cores(site, start_daemon, monkeypatch):
+    monkeypatch.setattr(night, "cores", lambda: 8)
+    site.train(spam=[MAIL])
+    assert night.processes_for(str(site.store)) == 8
+    start_daemon(store=site.store)
+    assert night.processes_for(str(site.store)) == 4

@@ -19,6 +19,9 @@ class Method(Protocol):
     def terms(self, message: Message) -> Terms:
         """All that the method needs of a message, and all that the store keeps of it."""
 
+    def terms_of_each(self, messages: Sequence[Message]) -> list[Terms]:
+        """The same for many messages, which can be quicker."""
+
     def fit_site(self, lessons: Sequence[Lesson], starter: Model | None) -> Model | None:
         """Learns labelled mail, on top of `starter` if the method can. None if there is too little."""
 
@@ -26,6 +29,9 @@ class Method(Protocol):
         """Learns one mailbox, labelled or not. None if the site model should serve it alone."""
 
     def opinion(self, site: Model, personal: Model | None, terms: Terms) -> Opinion: ...
+
+    def opinions(self, site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
+        """The same for one or more messages."""
 
     def explain(self, site: Model, personal: Model | None, message: Message) -> list[Reason]:
         """Every term of the message that has a weight, in any order."""

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from milterd.core.models import SITE_MINIMUM, margins
 from milterd.core.models.dtwc_pools import Line, Selection, TermWeights, count_terms, fit_line, weigh_terms
-from milterd.core.text.terms import SCHEME, named_terms
+from milterd.core.text.terms import SCHEME, named_terms, terms_of_each
 from milterd.core.text.terms import terms_of as terms
 from milterd.core.types import Lesson, Message, Model, Opinion, Reason, Terms
 
-__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "terms"]
+__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]
 
 CALIBRATION_SHARE = 4  # one message in four is held out
 
@@ -49,6 +49,10 @@ def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     model = personal or site
     pools = weights_in(model).pools(terms)
     return Opinion(margins.calibrated(line_in(model).margin(*pools), model.values["steepness"]), *pools)
+
+
+def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
+    return [opinion(site, personal, terms) for terms in messages]
 
 
 def explain(site: Model, personal: Model | None, message: Message) -> list[Reason]:

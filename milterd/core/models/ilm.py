@@ -44,6 +44,10 @@ def terms(message: Message) -> Terms:
     return terms_of_fields([word_hashes(text) for text in texts_of(message)])
 
 
+def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
+    return [terms(message) for message in messages]
+
+
 def terms_of_fields(fields: Fields) -> Terms:
     fields = [words[:MAX_WORDS] for words in fields]
     return np.concatenate([np.array([len(words) for words in fields[:-1]], np.uint32), *fields])

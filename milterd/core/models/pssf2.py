@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from milterd.core.models import dtwc
-from milterd.core.models.dtwc import SCHEME, explain, opinion, terms
+from milterd.core.models.dtwc import SCHEME, explain, opinion, opinions, terms, terms_of_each
 from milterd.core.models.pssf import fit_personal
 from milterd.core.types import Lesson, Model
 
-__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "terms"]
+__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None) -> Model | None:

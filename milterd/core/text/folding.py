@@ -6,6 +6,7 @@ invisible characters vanish. Other alphabets fold to bytes above 127, and all el
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,19 @@ def fold(text: str, marks: Sequence[int] = ()) -> Folded:
         tricks += ("look-alike letters",)
     unspaced = points * (entries & UNSPACED != 0) if flags & UNSPACED else None
     return Folded(entries.astype(np.uint8).tobytes(), marks, tricks, unspaced)
+
+
+def joined(foldings: Sequence[Folded]) -> Folded:
+    """As one text, with a gap after each."""
+    offsets = [0, *accumulate(len(folded.letters) + 1 for folded in foldings)]
+    marks: list[int] = []
+    unspaced = None
+    for folded, offset in zip(foldings, offsets, strict=False):
+        marks += [offset + mark for mark in folded.marks]
+        if folded.unspaced is not None:
+            unspaced = np.zeros(offsets[-1], np.uint32) if unspaced is None else unspaced
+            unspaced[offset : offset + len(folded.letters)] = folded.unspaced
+    return Folded(b"\0".join([folded.letters for folded in foldings]), marks, (), unspaced)
 
 
 def visible(text: str) -> str:

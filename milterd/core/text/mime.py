@@ -27,7 +27,9 @@ SENDER_HEADERS = (
     *("content-type", "content-transfer-encoding", "content-disposition"),
 )
 
-_WANTED = re.compile(rf"\n({'|'.join(SENDER_HEADERS)})[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)")
+_WANTED = re.compile(
+    rf"\n({'|'.join(SENDER_HEADERS)})[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)", re.ASCII | re.IGNORECASE
+)
 # As in Postfix, the first line that is not a header ends them.
 _END_OF_HEADERS = re.compile(rb"\n(?![ \t]|(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}+(?:>?From (?![ \t]*:).*+\n)?")
@@ -137,11 +139,9 @@ class Walk:
 
 
 def _headers_in(block: bytes) -> Headers:
-    block = block.replace(b"\r", b"")
-    text, headers = block.decode("latin-1"), Headers()
-    for match in _WANTED.finditer(block.lower().decode("latin-1")):
-        at, until = match.span(2)
-        headers.setdefault(match[1], text[at:until][:MAX_VALUE])
+    headers: Headers = {}
+    for name, value in _WANTED.findall(block.replace(b"\r", b"").decode("latin-1")):
+        headers.setdefault(name.lower(), value[:MAX_VALUE])
     return headers
 
 

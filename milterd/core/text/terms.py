@@ -5,15 +5,15 @@ The kinds' numbers are stored, so a release may add or retire one but never chan
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from operator import sub
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.core.text.folding import fold
+from milterd.core.text.folding import Folded, fold, joined
 from milterd.core.text.labels import header_forms, link_names
 from milterd.core.text.words import hash_pairs, split_words, word_hashes, words_of
 from milterd.core.types import Message, Terms
@@ -21,6 +21,10 @@ from milterd.core.types import Message, Terms
 SCHEME = "terms-1"
 KIND_SHIFT = 28
 MAX_TERMS = 6000  # bounds a ledger entry; what goes is a random sample of the text's words
+MESSAGES_AT_ONCE = 32  # their arrays fit the CPU's second cache
+
+Names: TypeAlias = Sequence[Sequence[str]]  # by kind
+Number = TypeVar("Number", np.uint32, np.uint64)
 
 
 class Kind(IntEnum):
@@ -37,21 +41,44 @@ class Kind(IntEnum):
 
 _WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER)  # in the order of `_texts`
 _NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL)  # in the order of `_names`
-_KIND_BITS = np.array(_WORD_KINDS + _NAME_KINDS, np.uint32) << KIND_SHIFT
+_KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS], np.uint32)
 _TO_HASH = np.array(32 - KIND_SHIFT, np.uint32)
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 
 
 def terms_of(message: Message) -> Terms:
+    return _sorted_terms(*_words_and_names(message), _KIND_BITS)[-MAX_TERMS:]
+
+
+def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
+    """The same in less time, by working on several messages as on one whose kinds have 32 more bits."""
+    each: list[Terms] = []
+    for first in range(0, len(messages), MESSAGES_AT_ONCE):
+        foldings, names = zip(*map(_words_and_names, messages[first : first + MESSAGES_AT_ONCE]), strict=True)
+        owners = np.arange(len(foldings) + 1, dtype=np.uint64) * np.uint64(1 << 32)
+        bits = (owners[:-1, None] | _KIND_BITS).astype(np.uint64)
+        bits = np.append(bits[:, : len(_WORD_KINDS)], bits[:, len(_WORD_KINDS) :])
+        owned = _sorted_terms(joined(foldings), [*chain(*names)], bits)
+        terms, bounds = owned.astype(np.uint32), owned.searchsorted(owners).tolist()
+        each += [terms[max(start, end - MAX_TERMS) : end] for start, end in pairwise(bounds)]
+    return each
+
+
+def _words_and_names(message: Message) -> tuple[Folded, Names]:
     texts = _texts(message)
     folded = fold("\n".join(texts), list(accumulate([len(text) + 1 for text in texts])))
+    return folded, _names(message, texts[0], folded.tricks)
+
+
+def _sorted_terms(folded: Folded, names: Names, kind_bits: NDArray[Number]) -> NDArray[Number]:
+    """`kind_bits` has an entry for each text that ends at one of the marks, and then for each of `names`."""
     starts, _, hashes = words_of(folded)
-    names = _names(message, texts[0], folded.tricks)
-    terms = np.concatenate((hashes, np.fromiter(_name_hashes(chain(*names)), _TO_HASH.dtype)))
-    ends = starts.searchsorted(folded.marks).tolist()
-    terms >>= _TO_HASH
-    terms |= _KIND_BITS.repeat([*map(sub, ends, (0, *ends)), *map(len, names)])
-    return distinct(terms)[-MAX_TERMS:]
+    hashes = np.concatenate((hashes, np.fromiter(_name_hashes(chain(*names)), _TO_HASH.dtype)))
+    hashes >>= _TO_HASH
+    ends: list[int] = starts.searchsorted(folded.marks).tolist()
+    terms = kind_bits.repeat([*map(sub, ends, (0, *ends)), *map(len, names)])
+    terms |= hashes
+    return distinct(terms)
 
 
 def named_terms(message: Message) -> dict[int, str]:
@@ -75,7 +102,7 @@ def terms_of_ids(ids: NDArray[np.integer[Any]]) -> Terms:
     return distinct(hash_pairs(numbers, ~numbers) >> _TO_HASH)[-MAX_TERMS:]
 
 
-def distinct(terms: Terms) -> Terms:
+def distinct(terms: NDArray[Number]) -> NDArray[Number]:
     """Like np.unique, in a third of its time on one message. Sorts `terms` in place."""
     terms.sort()
     is_first = np.empty(len(terms), np.bool_)
@@ -95,7 +122,7 @@ def _texts(message: Message) -> tuple[str, ...]:
     )
 
 
-def _names(message: Message, text: str, tricks: tuple[str, ...]) -> tuple[Sequence[str], ...]:
+def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
     """The terms that are whole names, not words."""
     return (
         link_names(message.links),

@@ -233,3 +233,16 @@ def test_errors_do_not_creep_up_over_sixty_nights(open_path, filing):
     scores = np.array(list(replay(site, days, filing)))
     assert site.check(days[0][:1], "ann@example.com")[0]["model"] == "personal"
     assert ((scores[30:] >= REQUIRED) == [False] * 4 + [True] * 3).all()
+
+
+def test_messages_get_the_same_opinions_together_as_alone(site):
+    personal = default.fit_personal(site, taught(messages("hobby", 20), messages("loans", 20)), SIZE)
+    raws = [
+        b"",
+        *(message(topic, n) for topic in ("hobby", "loans", "work", "garden") for n in (19, 300)),
+        b"",
+    ]
+    for each in (list(map(terms, raws)), [np.empty(0, np.uint32)]):
+        for model in (personal, None):
+            alone = [default.opinion(site, model, one) for one in each]
+            assert default.opinions(site, model, each) == [pytest.approx(one, abs=1e-4) for one in alone]

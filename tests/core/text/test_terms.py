@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.core.text.reading import read_message
-from milterd.core.text.terms import named_terms, terms_of
+from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of, terms_of_each
 from milterd.core.text.words import split_words, word_hashes
 from milterd.core.types import Message
 from tests.hostile_mail import encoded, mixed
@@ -76,3 +76,24 @@ def test_mail_with_only_an_image_has_terms():
         read_message(b"Message-ID: <a1.b2@mx.bulk.example>\n" + mixed(encoded(b"GIF89a", b"image/gif")))
     )
     assert {"part image/gif", "sender:example", "id-shape:x.x", "id-domain:bulk.example"} <= found
+
+
+scraps = st.lists(
+    st.sampled_from(["", " ", "word", "便宜", "宜", "é", "\u200b", "\u0430", "$", "a@b.c"]), max_size=5
+)
+texts = scraps.map("".join)
+headers = st.dictionaries(st.sampled_from(["from", "to", "x-mimeole", "message-id"]), texts)
+
+
+@given(
+    st.lists(st.builds(Message, texts, texts, headers, scraps, scraps), max_size=5), st.sampled_from([1, 20])
+)
+def test_messages_have_the_same_terms_together_as_alone(messages, copies):
+    together = terms_of_each(messages * copies)
+    assert [terms.tolist() for terms in together] == [terms_of(each).tolist() for each in messages] * copies
+    assert all(terms.dtype == "uint32" for terms in together)
+
+
+def test_each_of_several_messages_has_its_own_limit_on_terms():
+    long, short = Message(body=" ".join(map(str, range(2 * MAX_TERMS)))), Message("short")
+    assert list(map(list, terms_of_each([short, long] * 2))) == [list(terms_of(m)) for m in [short, long] * 2]

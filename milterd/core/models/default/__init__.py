@@ -4,9 +4,9 @@ It keeps the shape of Junejo and Karim's PSSF, and departs from it where docs/me
 """
 
 from milterd.core.models.default.personal import fit_personal
-from milterd.core.models.default.scoring import explain, opinion
+from milterd.core.models.default.scoring import explain, opinion, opinions
 from milterd.core.models.default.site import fit_site
-from milterd.core.text.terms import SCHEME
+from milterd.core.text.terms import SCHEME, terms_of_each
 from milterd.core.text.terms import terms_of as terms
 
-__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "terms"]
+__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]

@@ -1,12 +1,15 @@
 """Scores one message from the site's table and, if there is one, the recipient's overlay."""
 
 import math
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from milterd.core.models.default import table
 from milterd.core.models.default.corrections import corrected_label
+from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.pools import odds_for
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
@@ -80,7 +83,31 @@ def legibility(site: Model, known: Real, size: Real) -> Real:
 
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
-    rows, size = table.rows_of(site, terms), len(terms)
+    return _concluded(site, personal, terms, *_weighed(site, personal, terms))
+
+
+def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
+    """The same in less time, by weighing each term once for all the messages."""
+    mail = Incidence(messages)
+    columns = [column.take(mail.columns, 0) for column in _weighed(site, personal, mail.terms)]
+    spans = pairwise(accumulate(map(len, messages), initial=0))
+    return [
+        _concluded(site, personal, terms, *[column[start:end] for column in columns])
+        for terms, (start, end) in zip(messages, spans, strict=True)
+    ]
+
+
+def _weighed(site: Model, personal: Model | None, terms: Terms) -> tuple[Any, ...]:
+    """For each term its row and, with an overlay, its odds for each pool and whether anyone knows it."""
+    rows = table.rows_of(site, terms)
+    if personal is None:
+        return (rows,)
+    risks, is_own = _risks(personal, terms, rows)
+    return rows, *odds_for(risks), is_own | rows[:, table.SQUARE].astype(np.bool_)
+
+
+def _concluded(site: Model, personal: Model | None, terms: Terms, rows: Floats, *columns: Any) -> Opinion:
+    size = len(terms)
     total = _ONES[:size].dot  # the quickest sum
     spam_pool, ham_pool, linear, square, _, _ = total(rows).tolist()
     site_line = SiteLine(*site.values["line"])
@@ -88,24 +115,22 @@ def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     log_odds = site_line.slope * score + site_line.intercept
     if personal is None:
         return Opinion(log_odds, spam_pool, ham_pool)
-    fallback, line = Fallback(*personal.values["fallback"]), Line(*personal.values["line"])
-    risks, own = _risks(personal, fallback, terms, rows)
-    unknown = (own | rows[:, table.SQUARE].astype(np.bool_)).tobytes().count(0)
-    for_spam, for_ham = odds_for(risks)
+    for_spam, for_ham, is_known = columns
     spam_pool, ham_pool = float(total(for_spam)) - size, float(total(for_ham)) - size
+    unknown = is_known.tobytes().count(0)
     legible = legibility(site, size - unknown, size or 1)
-    spam_pool += legible * fallback.unknown * min(unknown, MAX_UNKNOWN)
-    score = min(score, legible * score)
-    log_odds += personal.values["trust"] * (line.log_odds(spam_pool, ham_pool, score) - log_odds)
+    spam_pool += legible * Fallback(*personal.values["fallback"]).unknown * min(unknown, MAX_UNKNOWN)
+    personal_odds = Line(*personal.values["line"]).log_odds(spam_pool, ham_pool, min(score, legible * score))
+    log_odds += personal.values["trust"] * (personal_odds - log_odds)
     return Opinion(_corrected(personal, terms, log_odds), spam_pool, ham_pool)
 
 
-def _risks(personal: Model, fallback: Fallback, terms: Terms, rows: Floats) -> tuple[Floats, Mask]:
+def _risks(personal: Model, terms: Terms, rows: Floats) -> tuple[Floats, Mask]:
     """Each term's risk, and whether it is the overlay's."""
     known = personal.arrays["terms"]
     places = known.searchsorted(terms)
     own = known.take(places) == terms
-    risks = fallback.risks(rows)
+    risks = Fallback(*personal.values["fallback"]).risks(rows)
     np.putmask(risks, own, RISK_OF_BYTE.take(personal.arrays["weights"].take(places)))
     return risks, own
 
@@ -126,7 +151,7 @@ def explain(site: Model, personal: Model | None, message: Message) -> list[Reaso
     own = np.zeros(len(terms), np.bool_)
     reasons = []
     if personal:
-        risks, own = _risks(personal, Fallback(*personal.values["fallback"]), terms, rows)
+        risks, own = _risks(personal, terms, rows)
         if pinned := _corrected(personal, terms, 0.0):
             reasons.append(Reason("(a near-copy of a corrected message)", math.copysign(10, pinned), True))
     weights = zip(terms.tolist(), np.log(risks).tolist(), own.tolist(), strict=True)
