@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 
 from bench import peers
 from bench.clients import Play, at_once, cpu_a_message, play_lmtp, play_milter, play_spamd, server_of
@@ -14,7 +15,7 @@ from tests.lmtp.peers import NextHop
 
 UNIT = "CPU µs a message"
 CONNECTIONS = {"new connections": False, "kept connection": True}
-CLIENTS = 4
+CLIENTS = (2, 4, 16)
 
 
 def _costs(
@@ -86,13 +87,16 @@ def lmtp(bench: Workbench) -> None:
 
 
 def workers(bench: Workbench) -> None:
-    name, play = bench.first_name, partial(at_once, CLIENTS, play_milter)
+    name = bench.first_name
     mails = bench.real_mail(3 * bench.options.messages)[name]
     with bench.daemon("--workers", 2) as two, bench.daemon() as one:
         before = list(map(server_cpu, two.children()))
-        costs = _costs(bench, mails, {"two": (play, server_of(two)), "one": (play, server_of(one))})
+        for (connection, kept), clients in product(CONNECTIONS.items(), CLIENTS):
+            play = partial(at_once, clients, partial(play_milter, kept=kept))
+            costs = _costs(bench, mails, {"two": (play, server_of(two)), "one": (play, server_of(one))})
+            what = f"two workers / one, {clients} clients, {connection}"
+            print_ratio(what, name, UNIT, *costs.values(), Target(most=1.1))
         spent = [server_cpu(pid) - start for pid, start in zip(two.children(), before, strict=True)]
-    print_ratio(f"two workers / one, {CLIENTS} clients", name, UNIT, *costs.values(), Target(most=1.1))
     print_amount(
         "the busier worker's share of CPU", name, "%", [100 * max(spent) / sum(spent)], Target(most=55)
     )
