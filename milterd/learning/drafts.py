@@ -15,7 +15,15 @@ from milterd.core.types import Evidence, Lesson, Model, Terms
 from milterd.engine import personal_model, site_model
 from milterd.store.database import SITE, Table, Transaction
 from milterd.store.records import pack_model
-from milterd.store.state import Change, Fit, pack_ledger, read_ledger, read_standing, read_terms
+from milterd.store.state import (
+    MISSING_TERMS,
+    Change,
+    Fit,
+    pack_ledger,
+    read_all_terms,
+    read_ledger,
+    read_standing,
+)
 
 HEADER_ROOM = 512  # of a stored model, beside the method's arrays
 EVIDENCE = tuple(Evidence)
@@ -112,11 +120,13 @@ class Draft(ABC):
         record = self.transaction.get(table, self.owner)
         return None if record is None else bytes(record)
 
-    def _lesson(self, content: int, evidence: int) -> Lesson:
-        terms = self.terms.get(content)
-        if terms is None:
-            terms = read_terms(self.transaction, self.owner, content)
-        return Lesson(terms, EVIDENCE[evidence])
+    def _lessons(self) -> dict[int, Lesson]:
+        """By content id, oldest first."""
+        terms = read_all_terms(self.transaction, self.owner) | self.terms
+        try:
+            return {key: Lesson(terms[key], EVIDENCE[entry.evidence]) for key, entry in self.ledger.lessons()}
+        except KeyError:
+            raise self.transaction.damage(MISSING_TERMS) from None
 
     def _fit_of(self, lessons: Iterable[Lesson], basis: int, users: int = 0) -> Fit:
         counts = Counter(lesson.evidence for lesson in lessons)
@@ -152,7 +162,7 @@ class MailboxDraft(Draft):
 
     def refit(self, compare: bool) -> str | None:
         site, method = self.site, method_named(self.site.method)
-        lessons = [self._lesson(content, entry.evidence) for content, entry in self.ledger.lessons()]
+        lessons = list(self._lessons().values())
         fit = self._fit_of(lessons, self.basis)
         if method.SCHEME != method_named(self.settings.method).SCHEME:
             return self._settle(None, fit, f"the method {self.settings.method} needs a trained site model")

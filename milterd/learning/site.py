@@ -45,7 +45,9 @@ class SiteDraft(Draft):
 
     def refit(self, compare: bool) -> str | None:
         shared = self._at_hand(self.chosen_labels())
-        taught = {key: Timed(e.when, self._lesson(key, e.evidence)) for key, e in self.ledger.lessons()}
+        taught = {
+            key: Timed(self.ledger.entries[key].when, lesson) for key, lesson in self._lessons().items()
+        }
         credible = self._credible(shared, list(taught.values()))
         timed = [*taught.values(), *chain.from_iterable(credible.values())]
         fit = self._fit_of((each.lesson for each in timed), self._basis(shared), len(credible))

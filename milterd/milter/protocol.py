@@ -192,7 +192,7 @@ class Session:
 
 def _macros_in(payload: bytes) -> dict[bytes, bytes]:
     words = payload[1:MAX_MACRO_BYTES].split(b"\0", 2 * MAX_MACROS)
-    return dict(zip(words[::2], words[1::2]))  # noqa: B905
+    return dict(zip(words[::2], words[1::2], strict=False))
 
 
 @cache

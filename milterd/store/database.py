@@ -130,17 +130,20 @@ class Transaction:
     def keys(self, table: Table) -> Iterator[bytes]:
         return map(bytes, self._handle.cursor(self._tables[table]).iternext(keys=True, values=False))
 
-    def items(self, table: Table) -> Iterator[tuple[bytes, memoryview]]:
-        for key, value in self._handle.cursor(self._tables[table]):
-            yield bytes(key), self._checked(table, bytes(key), value)
+    def items(self, table: Table, prefix: bytes = b"") -> Iterator[tuple[bytes, memoryview]]:
+        cursor = self._handle.cursor(self._tables[table])
+        for found, value in cursor if cursor.set_range(prefix) else ():
+            if not (key := bytes(found)).startswith(prefix):
+                return
+            yield key, self._checked(table, key, value)
 
     def count(self, table: Table) -> int:
         return self._handle.stat(self._tables[table])["entries"]
 
     def _checked(self, table: Table, key: bytes, value: bytes | memoryview) -> memoryview:
         view = memoryview(value)
-        if xxh3_64_digest(view[:-CHECKSUM]) == view[-CHECKSUM:]:
-            return view[:-CHECKSUM]
+        if xxh3_64_digest(content := view[:-CHECKSUM]) == view[-CHECKSUM:]:
+            return content
         if key == FORMAT and table is Table.META:
             return view
         raise self.damage(f"a record in its table '{table}' fails its checksum")

@@ -21,6 +21,7 @@ from milterd.store.database import Store, StoreError, Table, Transaction
 from milterd.store.lineage import note_change
 
 STORED_TERM = np.dtype("<u4")
+MISSING_TERMS = "the terms of a remembered message are missing"
 OWNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.SHARES, Table.SCANS)
 
 _entry_of = partial(tuple.__new__, Entry)  # Entry._make, in a third of its time
@@ -112,8 +113,14 @@ def read_terms(transaction: Transaction, owner: bytes, content: int) -> Terms:
     """A copy, which outlives the transaction."""
     record = transaction.get(Table.TERMS, terms_key(owner, content))
     if record is None:
-        raise transaction.damage("the terms of a remembered message are missing")
+        raise transaction.damage(MISSING_TERMS)
     return np.frombuffer(bytes(record), STORED_TERM)
+
+
+def read_all_terms(transaction: Transaction, owner: bytes) -> dict[int, Terms]:
+    """Copies, by content id. One pass is quicker than looking each up."""
+    records = transaction.items(Table.TERMS, xxh3_128_digest(owner))
+    return {int.from_bytes(key[-8:]): np.frombuffer(record.tobytes(), STORED_TERM) for key, record in records}
 
 
 def check_scheme(transaction: Transaction, scheme: str) -> None:

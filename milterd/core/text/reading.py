@@ -61,7 +61,7 @@ def _read_parts(raw: bytes, parts: list[Part], traits: list[str]) -> tuple[str, 
     if len(raw) > MAX_TEXT_BYTES:
         contents = list(map(both_ends, contents, fair_shares(list(map(len, contents)), MAX_TEXT_BYTES)))
     texts, links = [], []
-    for part, content in zip(parts, contents):  # noqa: B905
+    for part, content in zip(parts, contents, strict=False):
         source = utf8_of(content, part.label.charset)
         if part.label.media_type == "text/html":
             text, source, hidden = read_html(source)

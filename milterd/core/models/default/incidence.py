@@ -38,5 +38,6 @@ class Incidence:
         return self.sum_entries(self.spread_terms(by_term))
 
     def sum_by_term(self, by_message: Floats | Mask) -> Floats:
-        weights = by_message.astype(np.float64, copy=False).repeat(self.sizes)
-        return np.bincount(self.columns, weights).astype(np.float32)
+        sums = np.zeros(len(self.terms))
+        np.add.at(sums, self.columns, by_message.astype(np.float64, copy=False).repeat(self.sizes))
+        return sums.astype(np.float32)
