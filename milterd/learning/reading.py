@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from milterd.learning.examples import Example, examples_of
 from milterd.learning.parallel import cores, in_parallel
 from milterd.sources import Mail, OnError, SourceError, files_in, in_batches, read_file
@@ -18,6 +20,7 @@ class Found(NamedTuple):
 
 
 Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
+Row = tuple[float, str, int, bytes]  # plain values pass between processes faster than arrays do
 
 
 def read_examples(
@@ -28,10 +31,11 @@ def read_examples(
         for is_spam, paths in ((False, ham), (True, spam))
         for batch in in_batches(_items(paths, on_error))
     )
-    for found, errors in in_parallel(partial(_read_batch, method, attached), jobs, cores()):
+    for is_spam, rows, errors in in_parallel(partial(_read_batch, method, attached), jobs, cores()):
         for error in errors:
             on_error(error)
-        yield from found
+        for arrived, source, content, terms in rows:
+            yield Found(is_spam, arrived, source, Example(content, np.frombuffer(terms, np.uint32)))
 
 
 def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
@@ -40,9 +44,9 @@ def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
         yield from files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error)
 
 
-def _read_batch(method: str, attached: bool, job: Job) -> tuple[list[Found], list[SourceError]]:
+def _read_batch(method: str, attached: bool, job: Job) -> tuple[bool, list[Row], list[SourceError]]:
     is_spam, items = job
-    found: list[Found] = []
+    rows: list[Row] = []
     errors: list[SourceError] = []
     mails = (
         mail
@@ -53,9 +57,9 @@ def _read_batch(method: str, attached: bool, job: Job) -> tuple[list[Found], lis
         mails = (each for mail in mails for each in _unwrapped(mail, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
         examples = examples_of((mail.raw for mail in batch), method)
-        for mail, example in zip(batch, examples, strict=True):
-            found.append(Found(is_spam, mail.arrived, mail.source, example))
-    return found, errors
+        for mail, (content, terms) in zip(batch, examples, strict=True):
+            rows.append((mail.arrived, mail.source, content, terms.tobytes()))
+    return is_spam, rows, errors
 
 
 def _unwrapped(report: Mail, on_error: OnError) -> list[Mail]:

@@ -6,6 +6,7 @@ separator must have a sender and a date, and a header must follow it.
 
 import re
 from collections.abc import Iterator
+from datetime import date as day_of
 from itertools import chain
 
 from milterd.core.rewriting import head_end
@@ -15,8 +16,9 @@ SEPARATOR = re.compile(rb"\nFrom [^\n]{0,400} \d\d?:\d\d[^\n]{0,40}\d{4}[^\n]{0,
 LONGEST_SEPARATOR = 700
 DATE = re.compile(rb" ([A-Z][a-z]{2}) +(\d\d?) (\d\d?):(\d\d)(?::(\d\d))? (?:[-+\w]{3,5} )?([12]\d{3})\b")
 MONTHS = b"JanFebMarAprMayJunJulAugSepOctNovDec"
+EPOCH = day_of(1970, 1, 1)
 CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,9})\r?\n", re.IGNORECASE)
-ESCAPED = re.compile(rb"\n>(>*From )")
+ESCAPED = re.compile(rb"\n>(?=>*From )")
 
 
 def split_mbox(blocks: Iterator[bytes], source: str, file_time: float) -> Iterator[Mail]:
@@ -41,7 +43,7 @@ def _mail(chunk: bytes, source: str, file_time: float) -> Mail:
     from_line, _, raw = chunk.partition(b"\n")
     if raw.endswith((b"\n\n", b"\n\r\n")):
         raw = raw[:-1].removesuffix(b"\r")
-    return Mail(source, ESCAPED.sub(rb"\n\1", raw), _arrival(from_line) or file_time)
+    return Mail(source, ESCAPED.sub(b"\n", raw), _arrival(from_line) or file_time)
 
 
 def _arrival(from_line: bytes) -> int | None:
@@ -49,10 +51,8 @@ def _arrival(from_line: bytes) -> int | None:
     date = DATE.search(from_line)
     if not date or date[1] not in MONTHS:
         return None
-    from datetime import date as day_of
-
-    day, hour, minute, second, year = (int(number or 0) for number in date.groups()[1:])
-    days = (day_of(year, MONTHS.index(date[1]) // 3 + 1, 1) - day_of(1970, 1, 1)).days + day - 1
+    day, hour, minute, second, year = map(int, date.groups(b"0")[1:])
+    days = (day_of(year, MONTHS.index(date[1]) // 3 + 1, 1) - EPOCH).days + day - 1
     return ((days * 24 + hour) * 60 + minute) * 60 + second
 
 
