@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence
@@ -36,13 +37,10 @@ class Mailbox:
 
     def __init__(self, site: Model, lessons: Sequence[Lesson], tuning: Tuning) -> None:
         self.site, self.tuning = site, tuning
-        self.mail = mail = Incidence([lesson.terms for lesson in lessons])
-        self.rows = table.rows_of(site, mail.terms)
-        sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
-        site_scores: Floats = SiteLine(*site.values["line"]).score(*sums)
-        known = mail.sum_by_message(self.rows[:, table.SQUARE] > 0)
-        site_scores = np.minimum(site_scores, legibility(site, known, 1.0 * mail.sizes) * site_scores)
-        misfit = self._misfit(site_scores, float(np.mean(known / mail.sizes)))
+        self.mail = Incidence([lesson.terms for lesson in lessons])
+        self.rows = table.rows_of(site, self.mail.terms)
+        site_scores, known = self._read_by_site()
+        misfit = self._misfit(site_scores, known)
         self.shift = max(misfit, 0)
         self.site_scores = site_scores - self.shift
 
@@ -50,27 +48,46 @@ class Mailbox:
         self.is_spam = (evidence == Evidence.JUNKED) | (evidence == Evidence.TAUGHT_SPAM)
         self.is_ham = (evidence > Evidence.KEPT) & ~self.is_spam
         self.is_correction = evidence >= Evidence.RESCUED
-        # People keep some spam and filters err, so these two only tilt a guess.
-        self._tilt = np.where(evidence == Evidence.FILTERED, FILTERED_SHIFT, 0.0)
-        self._tilt[evidence == Evidence.KEPT] = -tuning.kept_shift
-        self._tilt[self.is_spam], self._tilt[self.is_ham] = np.inf, -np.inf
+        self._tilt = self._tilt_of(evidence)
 
         self.site_share = self._site_share()
         self._spam_above = tuning.spam_above - tuning.spam_above_by_site * self.site_share
-        # A campaign that a good site model just misses must not be learned as ham.
-        bulk = np.log(np.maximum(self._copies() / CAMPAIGN, 1))
-        caution = tuning.campaign_caution * self.site_share * bulk + min(
-            max(-misfit, 0), tuning.strange_caution
-        )
-        self._ham_below = tuning.ham_below - caution
+        self._ham_below = tuning.ham_below - self._caution(misfit)
+        self.weights = self._weights()
 
-        # The copies of a campaign share their terms, so together they count as a few messages.
+    def _read_by_site(self) -> tuple[Floats, float]:
+        """The site's score for each message, and the share of a message's terms that it knows on average."""
+        mail = self.mail
+        sums = map(mail.sum_by_message, self.rows.T[: table.SPAM_RATE])
+        scores: Floats = SiteLine(*self.site.values["line"]).score(*sums)
+        known = mail.sum_by_message(self.rows[:, table.SQUARE] > 0)
+        scores = np.minimum(scores, legibility(self.site, known, 1.0 * mail.sizes) * scores)
+        return scores, float(np.mean(known / mail.sizes))
+
+    def _tilt_of(self, evidence: NDArray[np.int64]) -> Floats:
+        """People keep some spam and filters err, so those two only tilt a guess. Labels settle it."""
+        tilt = np.where(evidence == Evidence.FILTERED, FILTERED_SHIFT, 0.0)
+        tilt[evidence == Evidence.KEPT] = -self.tuning.kept_shift
+        tilt[self.is_spam], tilt[self.is_ham] = np.inf, -np.inf
+        return tilt
+
+    def _caution(self, misfit: float) -> Floats:
+        """A campaign that a good site model just misses must not be learned as ham."""
+        bulk = np.log(np.maximum(self._copies() / CAMPAIGN, 1))
+        strange = min(max(-misfit, 0), self.tuning.strange_caution)
+        caution: Floats = self.tuning.campaign_caution * self.site_share * bulk + strange
+        return caution
+
+    def _weights(self) -> Floats:
+        """The copies of a campaign share their terms, so together they count as a few messages."""
+        mail, tuning = self.mail, self.tuning
         novelty = mail.sum_by_message(1 / mail.frequencies) / mail.sizes
-        self.weights = (
+        weights: Floats = (
             np.minimum(1, novelty / tuning.novelty)
             * (100 / (mail.sizes + 20)) ** tuning.length_power
-            * 0.5 ** (np.arange(len(lessons))[::-1] / tuning.half_life)
+            * 0.5 ** (np.arange(len(mail.sizes))[::-1] / tuning.half_life)
         )
+        return weights
 
     def _misfit(self, scores: Floats, known: float) -> float:
         """How much too spammy the site finds a mailbox whose words it does not know, or else too hammy.
