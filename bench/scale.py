@@ -8,6 +8,7 @@ examples:
 """
 
 import json
+import os
 import time
 from argparse import Namespace
 from functools import partial
@@ -49,6 +50,7 @@ def serving(directory: Path, corpus: Corpus, options: Namespace) -> None:
     write_files(directory / "learned", corpus.to_learn)
     many = stores.personal_store(directory / "many", directory / "learned", count)
     one = stores.personal_store(directory / "one", directory / "learned")
+    os.sync()  # or the kernel would be writing gigabytes meanwhile
     what = f"{count:,} mailboxes / one"
     starts = interleaved(
         options.rounds, {store: partial(_start_ms, store, mails[0]) for store in (many, one)}

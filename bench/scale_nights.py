@@ -125,6 +125,7 @@ def _busy_night(
     chance, messages = Random(0), len(maildirs) * options.new
     for maildir in maildirs:
         fill(maildir, chance.sample(unseen, options.new), "new")
+    os.sync()
     new = [maildir / folder / "new" for maildir in maildirs for folder in ("", ".Junk")]
     check = stores.milterd("check", store, "--user", USER, *new)
     if check.output.count(PERSONAL) != messages:

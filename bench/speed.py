@@ -32,7 +32,7 @@ def main() -> None:
         messages=(300, "messages a round"),
         slow_messages=(50, "messages a round for spamd and pymilter"),
         bulk=(10_000, "messages for check and train"),
-        bulk_rounds=(3, "rounds of check and train"),
+        bulk_rounds=(5, "rounds of check and train"),
         learn=(600, "messages that every filter learns of each corpus"),
     )
     parser.add_argument("corpora", type=Path, metavar="CORPUS_DIR")

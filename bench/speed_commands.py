@@ -18,6 +18,7 @@ from bench.workbench import Workbench
 from milterd.store.database import SITE, Store
 from milterd.store.state import read_standing
 
+SITE_MODEL = "model=site"
 STARTS_A_ROUND = 3
 MIN_DISTINCT = 0.85  # a corpus has repeats of its own, which milterd reads but learns once
 
@@ -43,8 +44,9 @@ def _check_with_bogofilter(home: Path, directory: Path) -> float:
     return result.cpu
 
 
-def _check_with_milterd(store: Path, directory: Path, model: str = PERSONAL) -> float:
-    result = stores.milterd("check", store, "--user", USER, directory / "ham", directory / "spam")
+def _check_with_milterd(store: Path, directory: Path, model: str) -> float:
+    user = ["--user", USER] if model == PERSONAL else []
+    result = stores.milterd("check", store, *user, directory / "ham", directory / "spam")
     lines = [line for line in result.output.splitlines() if line.endswith(model)]
     _require_classifying("milterd check", directory, [": spam " in line for line in lines])
     return result.cpu
@@ -54,11 +56,16 @@ def check(bench: Workbench) -> None:
     home = bench.directory / "bogofilter"
     peers.train_bogofilter(home, bench.learned_files)
     for name, directory in _bulk_files(bench):
-        theirs, ours = partial(_check_with_bogofilter, home), partial(_check_with_milterd, bench.store)
-        trials = {"theirs": partial(theirs, directory), "ours": partial(ours, directory)}
+        trials = {
+            "theirs": partial(_check_with_bogofilter, home, directory),
+            "`check`": partial(_check_with_milterd, bench.store, directory, SITE_MODEL),
+            "`check --user`": partial(_check_with_milterd, bench.store, directory, PERSONAL),
+        }
         costs = interleaved(bench.options.bulk_rounds, trials)
-        what = f"bogofilter / `check`, {bench.options.bulk:,} messages"
-        print_ratio(what, name, "CPU s", *costs.values(), Target(least=2))
+        theirs = costs.pop("theirs")
+        for command, ours in costs.items():
+            what = f"bogofilter / {command}, {bench.options.bulk:,} messages"
+            print_ratio(what, name, "CPU s", theirs, ours, Target(least=2))
 
 
 def train(bench: Workbench) -> None:
@@ -73,7 +80,7 @@ def train(bench: Workbench) -> None:
 
     def ours(directory: Path) -> float:
         seconds = stores.train(home, directory).wall
-        _check_with_milterd(home, samples[directory], "model=site")
+        _check_with_milterd(home, samples[directory], SITE_MODEL)
         with Store(str(home)) as store, store.read() as transaction:
             learned = sum(read_standing(transaction, SITE).fit.counts)
         if learned < MIN_DISTINCT * bench.options.bulk:
