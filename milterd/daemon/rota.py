@@ -3,7 +3,8 @@
 Left to the kernel, a shared socket wakes every worker and favours one, and SO_REUSEPORT does not
 spread Unix sockets. Here each worker has a doorbell: an epoll set that holds the listening sockets as
 one-shot entries. A worker that accepts a connection arms the next worker's entry. That costs one system
-call and wakes nobody, and the next connection wakes one worker only.
+call and wakes nobody, and the next connection wakes one worker only. A worker's connections wait in
+its doorbell too (see transport.py).
 """
 
 import select

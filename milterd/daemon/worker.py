@@ -85,14 +85,16 @@ class Worker:
     def _accept(self, server: socket.socket, factory: ProtocolFactory, _events: int = 0) -> bool:
         try:
             # `accept` itself spends longer on wrapping the socket than the kernel does on the connection.
-            peer = socket.SocketType(0, 0, 0, server._accept()[0])  # type: ignore[attr-defined]
+            peer = socket.SocketType(socket.AF_UNSPEC, 0, 0, server._accept()[0])  # type: ignore[attr-defined]
+            self._rota.pass_turn(self._seat, server)
+            Transport(peer, factory(), self._loop, self._doorbell, self._handlers)
         except BlockingIOError:
             return False
         except OSError as error:
             self._screener.error("connection_limit", f"cannot accept a connection: {error.strerror}")
             return False
-        self._rota.pass_turn(self._seat, server)
-        Transport(peer, factory(), self._loop, self._doorbell, self._handlers)
+        except Exception as error:
+            self._screener.error("internal", error)
         return True
 
     async def _drain(self) -> None:

@@ -63,7 +63,9 @@ class Mail:
         if name in own_names:
             self.forged[name] = self.forged.get(name, 0) + 1
         elif (known := _SENDER_HEADERS.get(name)) and known not in self.headers:
-            self.headers[known] = value.decode("latin-1").replace("\r", "").lstrip(" \t")[:-1][:MAX_VALUE]
+            value = value[:-1].replace(b"\r", b"").lstrip(b" \t")[:MAX_VALUE]
+            self.headers[known] = value.decode("latin-1")
+            self.size += len(value)
 
     def add_body(self, chunk: bytes) -> None:
         self.has_body = True

@@ -67,7 +67,7 @@ class MilterProtocol(asyncio.Protocol):
                 self._transport.close()
             else:
                 self._account()
-                if self._over_tcp and not session.replies:
+                if self._over_tcp and not (session.replies or self._transport.is_closing()):
                     self._acknowledge()
         except Exception as error:
             self._give_up(error)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from bench.milter_client import MilterClient
+from bench.milter_client import MilterClient, packet
 from tests.servers.milterd import MILTERD
 from tests.servers.process import PATIENCE, Process, answers, wait_until
 from tests.two_users import HAM
@@ -150,3 +150,15 @@ supervisor.stop()
     with Process([MILTERD[0], "-c", script], open_path / "log") as supervisor:
         supervisor.wait_for_log("sleeper ended: it hung")
         supervisor.wait_for_log("after a fault: True")
+
+
+def test_a_message_that_is_abandoned_during_the_stop_is_no_error(daemon):
+    with MilterClient(daemon.address["milter"]) as client, MilterClient(daemon.address["milter"]) as idle:
+        client.begin(HAM)
+        client.flush()
+        daemon.process.terminate()
+        assert idle.socket.recv(1) == b""
+        client.socket.sendall(packet(b"A"))
+        assert client.socket.recv(1) == b""
+    assert daemon.process.wait(30) == 0
+    assert "error=" not in daemon.log()

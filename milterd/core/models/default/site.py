@@ -12,7 +12,7 @@ from milterd.core.models.default.pools import Rates, excess, left_out_risks, poo
 from milterd.core.models.default.scoring import SiteLine
 from milterd.core.types import Floats, Lesson, Model
 
-MAX_TERMS = 500_000  # 8 MB
+MAX_TERMS = 500_000  # 8 MB, and 10 for their index
 STARTER_FADES_AT = 200  # labels of the scarcer class
 STARTER_MESSAGES = 200  # of each class: what the starter's rates are worth before it fades
 POOLING = 0.135  # the pools' weight, beside the regression's 1
