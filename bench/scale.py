@@ -8,7 +8,6 @@ examples:
 """
 
 import json
-import os
 import time
 from argparse import Namespace
 from functools import partial
@@ -50,14 +49,15 @@ def serving(directory: Path, corpus: Corpus, options: Namespace) -> None:
     write_files(directory / "learned", corpus.to_learn)
     many = stores.personal_store(directory / "many", directory / "learned", count)
     one = stores.personal_store(directory / "one", directory / "learned")
-    os.sync()  # or the kernel would be writing gigabytes meanwhile
+    stores.read_into_cache(many)
     what = f"{count:,} mailboxes / one"
     starts = interleaved(
         options.rounds, {store: partial(_start_ms, store, mails[0]) for store in (many, one)}
     )
     print_ratio(f"{what}: start", options.mail, "wall ms", *starts.values(), Target(most=1.1))
 
-    def cost(daemon: Daemon, mailboxes: int) -> float:
+    def cost(daemon: Daemon, store: Path, mailboxes: int) -> float:
+        stores.read_into_cache(store)
         play = partial(
             play_milter, kept=True, recipients=lambda: [stores.address(chance.randrange(mailboxes))]
         )
@@ -65,7 +65,7 @@ def serving(directory: Path, corpus: Corpus, options: Namespace) -> None:
 
     with Daemon(directory, store=many) as busy, Daemon(directory, store=one) as quiet:
         costs = interleaved(
-            options.rounds, {"many": partial(cost, busy, count), "one": partial(cost, quiet, 1)}
+            options.rounds, {"many": partial(cost, busy, many, count), "one": partial(cost, quiet, one, 1)}
         )
         memories = [private_memory(*daemon.children()) / 1e6 for daemon in (busy, quiet)]
     print_ratio(

@@ -130,6 +130,7 @@ def _busy_night(
     check = stores.milterd("check", store, "--user", USER, *new)
     if check.output.count(PERSONAL) != messages:
         raise BenchError("milterd check did not score every new message")
+    stores.read_into_cache(store)
     busy = _night(store, root, messages=messages, failed=0)
     refitted = re.search(r"updated=(\d+)", busy.output)[1]
     what = (

@@ -33,6 +33,15 @@ def train(store: Path, mail_directory: Path, *arguments: object) -> Run:
     )
 
 
+def read_into_cache(store: Path) -> None:
+    """Some virtual machines drop idle pages within seconds, and reading them back would be timed."""
+    os.sync()
+    with open(store / "data.mdb", "rb", buffering=0) as file:
+        buffer = bytearray(1 << 20)
+        while file.readinto(buffer):
+            pass
+
+
 def model_of(store: Path, user: str = USER) -> bytes:
     with Store(str(store)) as opened, opened.read() as transaction:
         return bytes(transaction.get(Table.MODELS, key_of(user)) or b"")

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     gc.set_threshold(COLLECT_AFTER)
+    bytes(30 << 20)  # as in `main`, but enough for the heap to keep a whole fit's arrays
     template = arguments.maildirs or settings.mailboxes.template
     if arguments.all and template and not arguments.maildir:
         return _all(template, settings)

@@ -40,5 +40,5 @@ def left_out_risks(mail: Incidence, spam: Rates, ham: Rates, floor: float) -> Fl
 
 def pools_of(mail: Incidence, risks: Floats) -> tuple[Floats, Floats]:
     """Each message's pools, from the risks of its entries."""
-    for_spam, for_ham = excess(risks)
-    return mail.sum_entries(for_spam), mail.sum_entries(for_ham)
+    (for_spam, for_ham), sizes = odds_for(risks), mail.sizes.astype(np.float32)
+    return mail.sum_entries(for_spam) - sizes, mail.sum_entries(for_ham) - sizes
