@@ -1,7 +1,7 @@
 """An asyncio transport for a connection that waits in its worker's doorbell.
 
 The loop's own transport takes a task, a libuv handle and three turns of the loop to set up. Postfix
-opens a connection for each SMTP session, so that would add a sixth to a message's cost.
+opens a connection for each SMTP session, so that would add a tenth to a message's cost.
 """
 
 import asyncio
