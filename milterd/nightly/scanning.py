@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
 from milterd.core.settings import Settings
+from milterd.core.text.terms import MESSAGES_AT_ONCE
 from milterd.core.types import Evidence, Terms
 from milterd.learning.examples import examples_of
 from milterd.nightly.folders import Folder, Maildir, OutOfTimeError, Tree
@@ -18,7 +19,7 @@ from milterd.nightly.roles import Role, role_of
 from milterd.store.state import unpack
 
 DAY = 86400
-BATCH_MESSAGES, LARGE_MESSAGE = 32, 1 << 20  # a large one ends its batch
+LARGE_MESSAGE = 1 << 20  # ends its batch
 SETTLED_SECONDS = 1  # a second change within a file system's tick leaves the time stamp as it is
 
 
@@ -168,7 +169,7 @@ class Scan:
                 with self.tree.trying(listing.folder.path):
                     for name, raw in listing.folder.read(by_name):
                         waiting.append((by_name[name], raw))
-                        if len(waiting) == BATCH_MESSAGES or len(raw) > LARGE_MESSAGE:
+                        if len(waiting) == MESSAGES_AT_ONCE or len(raw) > LARGE_MESSAGE:
                             self._take(waiting)
                             waiting.clear()
         finally:
@@ -176,23 +177,26 @@ class Scan:
 
     def _take(self, batch: Sequence[tuple[Candidate, bytes]]) -> None:
         """One message must not cost a mailbox its model, night after night."""
-        contents: dict[Candidate, int] = {}
         mail = [(found, raw) for found, raw in batch if raw and not raw.isspace()]
         try:
             examples = examples_of([raw for _, raw in mail], self.settings.method)
+            sightings = {
+                found: self._sighting(found, example.content, head_of(raw))
+                for (found, raw), example in zip(mail, examples, strict=True)
+            }
         except Exception as error:
             if len(batch) > 1:
                 for each in batch:
                     self._take([each])
                 return
-            found, mail, examples = batch[0][0], [], []
+            found, examples, sightings = batch[0][0], [], {}
             shown = self.tree.shown((*found.listing.folder.path, os.fsdecode(found.name)))
             self.tree.report(f"{shown}: skipped after an internal error: {error!r}")
-        for (found, raw), (content, terms) in zip(mail, examples, strict=True):
-            contents[found], self.terms[content] = content, terms
-            self.sightings.append(self._sighting(found, content, head_of(raw)))
+        self.terms.update(examples)
+        self.sightings += sightings.values()
         for found, _ in batch:
-            found.listing.enter(found.name, File(*found.file[:-1], contents.get(found, 0)))
+            content = sightings[found].content if found in sightings else 0
+            found.listing.enter(found.name, File(*found.file[:-1], content))
             found.listing.unread -= 1
 
     def _sighting(self, found: Candidate, content: int, head: bytes) -> Sighting:

@@ -176,12 +176,11 @@ def test_a_mailbox_is_dropped_30_days_after_it_went_but_not_with_its_whole_domai
     assert [site.status(user)["model"] for user in (BOB, carl, dora)] == ["site", "personal", "personal"]
 
 
-def test_a_message_that_breaks_the_reader_costs_only_itself(site, monkeypatch):
-    def read_message(raw, read=examples.read_message):
-        return 1 / 0 if raw == SECRET else read(raw)
-
+@pytest.mark.parametrize(("module", "step"), [(examples, "read_message"), (scanning, "head_of")])
+def test_a_message_that_breaks_the_reader_costs_only_itself(site, monkeypatch, module, step):
+    read = getattr(module, step)
     site.maildir(ANN).fill([*messages("work", 20), SECRET, b"", *messages("pills", 20)])
-    monkeypatch.setattr(examples, "read_message", read_message)
+    monkeypatch.setattr(module, step, lambda raw: 1 / 0 if raw == SECRET else read(raw))
     done = run_all(site)
     assert "messages=40 updated=1 " in done.out
     assert done.err.count("skipped after an internal error") == 1
