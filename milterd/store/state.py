@@ -7,7 +7,6 @@ host's files; the owner's other records mean the same on any host.
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import msgpack
@@ -23,8 +22,6 @@ from milterd.store.lineage import note_change
 STORED_TERM = np.dtype("<u4")
 MISSING_TERMS = "the terms of a remembered message are missing"
 OWNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.SHARES, Table.SCANS)
-
-_entry_of = partial(tuple.__new__, Entry)  # Entry._make, in a third of its time
 
 
 class Fit(NamedTuple):
@@ -89,11 +86,11 @@ def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
 
 def unpack_ledger(record: bytes | memoryview | None) -> Ledger:
     keys, entries, unfitted, fitted = ((), (), {}, {}) if record is None else unpack(record)
-    return Ledger(dict(zip(keys, map(_entry_of, entries), strict=True)), _undo(unfitted), _undo(fitted))
+    return Ledger(dict(zip(keys, map(Entry._make, entries), strict=True)), _undo(unfitted), _undo(fitted))
 
 
 def _undo(stored: Mapping[int, Any]) -> Undo:
-    return {key: entry and _entry_of(entry) for key, entry in stored.items()}
+    return {key: entry and Entry._make(entry) for key, entry in stored.items()}
 
 
 def pack_ledger(ledger: Ledger) -> bytes:
