@@ -1,7 +1,7 @@
 """The checks that a new model must pass before it is published. Each returns the reason, or None."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,6 @@ Scorer = Callable[[Sequence[Terms]], Sequence[Opinion]]
 
 SAMPLE = 40  # of each class: enough to see a clear fall, at less than the cost of the fit
 MORE_WRONG, MORE_WRONG_PART = 5, 0.2
-AT_ONCE = 200  # lessons that are scored together
 
 SURE = 2.0  # log odds
 SWAPPED_LEAST, SWAPPED_PART = 25, 0.6  # of each class
@@ -63,11 +62,12 @@ def _sample(lessons: Sequence[Lesson], is_spam: bool) -> list[Lesson]:
     return [labels[index * len(labels) // count] for index in range(count)]
 
 
-def _agreements(score: Scorer, labels: Sequence[Lesson]) -> Iterator[float]:
-    for first in range(0, len(labels), AT_ONCE):
-        some = labels[first : first + AT_ONCE]
-        for label, opinion in zip(some, score([label.terms for label in some]), strict=True):
-            yield opinion.log_odds * (1 if label.evidence.is_spam else -1)
+def _agreements(score: Scorer, labels: Sequence[Lesson]) -> list[float]:
+    opinions = score([label.terms for label in labels]) if labels else []
+    return [
+        opinion.log_odds * (1 if label.evidence.is_spam else -1)
+        for label, opinion in zip(labels, opinions, strict=True)
+    ]
 
 
 def _misjudged(score: Scorer, lessons: Sequence[Lesson]) -> int:

@@ -28,4 +28,5 @@ def _example(message: Message, terms: Terms) -> Example:
 
 
 def example_of(raw: bytes, method: str) -> Example:
-    return examples_of([raw], method)[0]
+    message = read_message(raw)
+    return _example(message, method_named(method).terms(message))
