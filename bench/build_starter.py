@@ -10,11 +10,12 @@ hashed terms and their statistics, and no text.
 import sys
 from pathlib import Path
 
+from milterd.core.evidence import Evidence
 from milterd.core.models import default
 from milterd.core.models.default.table import INDEX
+from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.reading import read_message
-from milterd.core.types import Evidence, Lesson, Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 

@@ -8,10 +8,10 @@ from functools import cache
 
 from bench.mail import Mail
 from bench.measuring import BenchError, require_classifying, server_cpu
-from bench.milter_client import Answer, MilterClient, split_message
 from bench.peers import Server
 from bench.stores import USER
 from tests.lmtp.peers import Client, NextHop
+from tests.servers.milter_client import Answer, MilterClient, split_message
 from tests.servers.milterd import Daemon
 from tests.spamd.clients import ask, request
 

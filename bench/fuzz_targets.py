@@ -11,14 +11,12 @@ from functools import cache
 from random import Random
 from typing import Any, NamedTuple
 
-from bench.milter_client import POSTFIX_OFFER, packet
-from milterd.connections import Connections
 from milterd.core.headers import own_header_names
+from milterd.core.outcome import Verdict
 from milterd.core.rewriting import unmark
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
 from milterd.core.text.terms import named_terms, terms_of
-from milterd.core.types import Verdict
 from milterd.lmtp.next_hop import Envelope
 from milterd.lmtp.relay import Relay
 from milterd.lmtp.server import Filter
@@ -26,8 +24,10 @@ from milterd.lmtp.smtp_client import Reply
 from milterd.lmtp.wire import XFORWARD_NAMES, Content, parse_path, stuffed, xforward_commands
 from milterd.milter.protocol import Session
 from milterd.milter.wire import ProtocolError
+from milterd.serving.connections import Connections
 from milterd.spamd.replies import verdict_reply
 from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParser, inflated
+from tests.servers.milter_client import POSTFIX_OFFER, packet
 
 PREFIX = "X-Spam"
 VERDICT = Verdict(7.0, 5.0, 0.99, True, False, "site", 2.0, 1.0)

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.measuring import BenchError, exit_after, figure, parser_of, print_head, print_row, server_cpu
-from bench.milter_client import Content, MilterClient, split_message
 from bench.stores import address
 from tests import hostile_mail
 from tests.hostile_mail import HOSTILE, MB, PAYLOAD, encoded, mixed, page, plain
+from tests.servers.milter_client import Content, MilterClient, split_message
 from tests.servers.milterd import Daemon, peak_memory
 from tests.servers.process import open_directory
 

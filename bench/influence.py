@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.mailboxes import ANN, BOB, Site
+from tests.sites import ANN, BOB, Site
 
 TESTED, TAUGHT = 500, (60, 600)
 

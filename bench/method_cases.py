@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milterd.core.arrays import Terms
+from milterd.core.evidence import Evidence
+from milterd.core.models.types import Lesson
 from milterd.core.text.reading import read_message
 from milterd.core.text.terms import distinct, terms_of
-from milterd.core.types import Evidence, Lesson, Terms
 
 
 class Mail(NamedTuple):

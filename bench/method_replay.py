@@ -15,7 +15,7 @@ import numpy as np
 from bench.method import print_table
 from milterd.core.policy import REQUIRED
 from milterd.evaluation.metrics import figures
-from tests.mailboxes import ANN, FLAGGED, Site
+from tests.sites import ANN, FLAGGED, Site
 
 NIGHTS, PERIODS = 90, 3
 

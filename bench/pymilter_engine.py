@@ -8,15 +8,19 @@ import threading
 
 import Milter
 
+from milterd.core.delivery import Delivery, Envelope
 from milterd.core.headers import spam_headers
 from milterd.core.settings import Settings
-from milterd.engine import Engine, read_mail
-from milterd.screening import warm_up
+from milterd.scoring.pipeline import judge
+from milterd.scoring.reading import read_deliveries
+from milterd.serving.screener import warm_up
 from milterd.store.database import Store
+
+SETTINGS = Settings()
 
 
 class Filter(Milter.Base):
-    engine: Engine
+    store: Store
     store_lock = threading.Lock()
 
     @Milter.noreply
@@ -45,16 +49,17 @@ class Filter(Milter.Base):
         return Milter.CONTINUE
 
     def eom(self) -> int:
-        reading = read_mail(b"".join([*self.head, b"\r\n", *self.chunks]), self.engine.settings)
+        content = b"".join([*self.head, b"\r\n", *self.chunks])
+        readings = read_deliveries([Delivery(content, Envelope(None, tuple(self.recipients)))], SETTINGS)
         with self.store_lock:
-            verdict = self.engine.judge(reading, self.recipients)
-        for name, value in spam_headers(verdict, self.engine.settings.header_prefix):
+            [outcome] = judge(self.store, SETTINGS, readings)
+        for name, value in spam_headers(outcome, SETTINGS.header_prefix):
             self.addheader(name, value, 0)
         return Milter.CONTINUE
 
 
 if __name__ == "__main__":
     port, store = sys.argv[1:]
-    warm_up(Settings())
-    Filter.engine, Milter.factory = Engine(Store(store), Settings()), Filter
+    warm_up(SETTINGS)
+    Filter.store, Milter.factory = Store(store), Filter
     Milter.runmilter("engine", f"inet:{port}@127.0.0.1")

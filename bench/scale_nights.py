@@ -17,7 +17,7 @@ from bench.mail import Corpus, repeated, write_files
 from bench.measuring import BenchError, Run, Target, interleaved, print_amount, print_ratio
 from bench.stores import USER, address, fill, maildir_of
 from milterd.core.text.terms import SCHEME
-from milterd.nightly.scanning import DAY, SETTLED_SECONDS
+from milterd.mailboxes.scanning import DAY, SETTLED_SECONDS
 from milterd.nightly.visit import REFIT_AT
 from milterd.store.database import Store, Table, key_of
 from milterd.store.state import OWNED, Change, commit, read_ledger, read_standing, read_terms

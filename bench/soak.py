@@ -24,7 +24,7 @@ from bench.measuring import (
     require_classifying,
     server_cpu,
 )
-from bench.milter_client import Content, MilterClient, split_message
+from tests.servers.milter_client import Content, MilterClient, split_message
 from tests.servers.milterd import Daemon, open_files
 from tests.servers.process import open_directory
 

@@ -21,10 +21,10 @@ from bench import stores
 from bench.clients import PERSONAL, is_flagged, server_of
 from bench.mail import Mail, made_up
 from bench.measuring import BenchError, Target, interleaved, print_amount, print_ratio, require_classifying
-from bench.milter_client import MilterClient
 from bench.peers import Server
 from bench.workbench import Workbench
 from milterd.milter.wire import CONTINUE
+from tests.servers.milter_client import MilterClient
 from tests.servers.milterd import Daemon
 
 SIZE, DIFFERENT_MESSAGES = 4500, 100

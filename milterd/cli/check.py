@@ -13,15 +13,17 @@ import argparse
 import sys
 
 from milterd.cli.terminal import Problems, printable, with_progress
+from milterd.core.delivery import Delivery, Envelope
 from milterd.core.headers import shown_scores
+from milterd.core.models.types import TermWeight
+from milterd.core.outcome import Outcome
 from milterd.core.settings import Settings
-from milterd.core.text.reading import read_message
-from milterd.core.types import Reason, Verdict
-from milterd.engine import Engine
-from milterd.sources import SourceError, in_batches, read_paths
+from milterd.mailboxes.paths import SourceError, in_batches, read_paths
+from milterd.scoring.pipeline import explain, judge
+from milterd.scoring.reading import read_deliveries
 from milterd.store.faults import open_store
 
-SHOWN_REASONS = 15
+SHOWN_TERMS = 15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,48 +37,53 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     problems, scored = Problems(), 0
     line_of = _json_line if arguments.json else _text_line
     mails = read_paths(arguments.paths, problems.report)
+    envelope = Envelope(recipients=() if arguments.user is None else (arguments.user,))
     with open_store(settings.store) as store:
-        engine = Engine(store, settings)
         # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
         for batch in in_batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
-            messages = [read_message(mail.raw) for mail in batch]
-            verdicts = engine.score(messages, arguments.user)
-            reasons = [
-                engine.explain(message, arguments.user)[:SHOWN_REASONS] if arguments.explain else None
-                for message in messages
+            readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)
+            terms = [
+                explain(store, settings, reading, arguments.user)[:SHOWN_TERMS] if arguments.explain else None
+                for reading in readings
             ]
-            sys.stdout.write("".join(map(line_of, (mail.source for mail in batch), verdicts, reasons)))
+            sources = (mail.source for mail in batch)
+            sys.stdout.write("".join(map(line_of, sources, judge(store, settings, readings), terms)))
             scored += len(batch)
     if not scored and not problems.count:
         raise SourceError(f"no messages in {', '.join(arguments.paths)}")
     return problems.exit_status
 
 
-def _owner(reason: Reason) -> str:
-    return "user" if reason.personal else "site"
+def _owner(term: TermWeight) -> str:
+    return "user" if term.personal else "site"
 
 
-def _text_line(source: str, verdict: Verdict, reasons: list[Reason] | None) -> str:
+def _text_line(source: str, outcome: Outcome, terms: list[TermWeight] | None) -> str:
+    reasons = f" reasons={','.join(outcome.reasons)}" if outcome.reasons else ""
+    if not (verdict := outcome.verdict):
+        return f"{printable(source)}: unscored{reasons}\n"
     score, required = shown_scores(verdict)
     line = (
         f"{printable(source)}: {'spam' if verdict.is_spam else 'ham'} score={score:.1f}"
-        f" required={required:.1f} probability={verdict.probability:.4f} model={verdict.model}\n"
+        f" required={required:.1f} probability={verdict.probability:.4f} model={verdict.model}{reasons}\n"
     )
-    return line + "".join(f"  {r.weight:+9.2f}  {_owner(r)}  {printable(r.term)}\n" for r in reasons or ())
+    return line + "".join(f"  {t.weight:+9.2f}  {_owner(t)}  {printable(t.term)}\n" for t in terms or ())
 
 
-def _json_line(source: str, verdict: Verdict, reasons: list[Reason] | None) -> str:
+def _json_line(source: str, outcome: Outcome, terms: list[TermWeight] | None) -> str:
     import json
 
-    row: dict[str, object] = {
-        "source": source,
-        "verdict": "spam" if verdict.is_spam else "ham",
-        "score": float(verdict.score),
-        "probability": verdict.probability,
-        "model": verdict.model,
-        "spam_pool": float(verdict.spam_pool),
-        "ham_pool": float(verdict.ham_pool),
-    }
-    if reasons is not None:
-        row["reasons"] = [{"term": r.term, "weight": float(r.weight), "from": _owner(r)} for r in reasons]
-    return json.dumps(row) + "\n"
+    row: dict[str, object] = {"source": source, "verdict": "unscored"}
+    if verdict := outcome.verdict:
+        row |= {
+            "verdict": "spam" if verdict.is_spam else "ham",
+            "score": float(verdict.score),
+            "probability": verdict.probability,
+            "model": verdict.model,
+            "model_version": outcome.model_version,
+            "spam_pool": float(verdict.spam_pool),
+            "ham_pool": float(verdict.ham_pool),
+        }
+        if terms is not None:
+            row["terms"] = [{"term": t.term, "weight": float(t.weight), "from": _owner(t)} for t in terms]
+    return json.dumps(row | {"reasons": outcome.reasons}) + "\n"

@@ -19,16 +19,16 @@ from pathlib import Path
 
 from milterd.cli.terminal import counted, printable
 from milterd.config import config_file
+from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.daemon.listeners import DEFAULT_METRICS, DEFAULT_MILTER, MAIL_LISTENERS
 from milterd.doctor.checks import examine
 from milterd.doctor.findings import Installation
 from milterd.doctor.probes import DIALOGUES
-from milterd.endpoint import Endpoint, parse_endpoint
-from milterd.nightly.folders import Tree
+from milterd.mailboxes.folders import Tree
+from milterd.mailboxes.template import homes_of, open_home
 from milterd.nightly.night import wanted_homes
-from milterd.nightly.template import homes_of, open_home
 from milterd.store.database import Store
 from milterd.store.summary import HubState
 

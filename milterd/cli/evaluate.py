@@ -29,7 +29,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from milterd import pages
+from milterd.admin import pages
 from milterd.cli.terminal import Problems, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.models.dtwc_pools import Selection
@@ -39,7 +39,7 @@ from milterd.evaluation.corpus import Corpus, refuse_mixture
 from milterd.evaluation.filters import BASELINES, NAMES, POOLED, Options, require_extra
 from milterd.evaluation.own_mail import Verdicts, read_own_mail
 from milterd.evaluation.tables import Table, json_line
-from milterd.sources import read_paths
+from milterd.mailboxes.paths import read_paths
 from milterd.store.starter import starter_model
 
 # Each way to name the mail: the options that it needs, and those that it also takes.

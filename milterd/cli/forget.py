@@ -16,7 +16,7 @@ from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.sources import read_paths
+from milterd.mailboxes.paths import read_paths
 from milterd.store.database import SITE
 
 

@@ -19,8 +19,8 @@ from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.learning.peers import Peers
+from milterd.mailboxes.template import Home, homes_of
 from milterd.nightly import night
-from milterd.nightly.template import Home, homes_of
 from milterd.nightly.visit import Visit
 from milterd.store.summary import Night
 

@@ -23,10 +23,9 @@ from milterd.cli.terminal import Problems, printable
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.engine import Engine
-from milterd.nightly.folders import Folder, Tree
-from milterd.nightly.roles import Role, role_of
-from milterd.nightly.template import Home, homes_of, open_home
+from milterd.mailboxes.folders import Folder, Tree
+from milterd.mailboxes.roles import Role, role_of
+from milterd.mailboxes.template import Home, homes_of, open_home
 from milterd.report.plots import Place
 from milterd.report.site import site_page
 from milterd.report.user import Filed, user_page
@@ -59,7 +58,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if arguments.user:
             mailbox = mailbox_of(arguments.user, settings)
             mail = _latest_mail(_home(mailbox, arguments, settings), settings, problems.report)
-            html = user_page(Engine(store, settings), mailbox, mail, MEANINGS, time.time())
+            html = user_page(store, settings, mailbox, mail, MEANINGS, time.time())
         else:
             html = site_page(store, settings, MEANINGS, time.time())
     if arguments.output == "-":

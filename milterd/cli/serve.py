@@ -19,15 +19,15 @@ from functools import partial
 
 from milterd import __version__
 from milterd.config import load_settings
+from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.daemon.crew import Crew
 from milterd.daemon.listeners import NAMES, Listening, close_listeners, field_of, open_listeners
 from milterd.daemon.supervisor import Supervisor, hold_signals
 from milterd.daemon.worker import ProtocolFactory
-from milterd.endpoint import Endpoint, parse_endpoint
-from milterd.log import log
-from milterd.screening import Screener, warm_up
+from milterd.serving.log import log
+from milterd.serving.screener import Screener, warm_up
 
 POSTFIX_CHROOT = "/var/spool/postfix/"
 

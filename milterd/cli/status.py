@@ -14,9 +14,9 @@ from typing import Any
 
 from milterd.cli.terminal import printable, size_text
 from milterd.core.addresses import mailbox_of
+from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
-from milterd.core.types import Evidence
-from milterd.engine import personal_model, site_model
+from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.faults import open_store
 from milterd.store.state import read_standing
@@ -25,6 +25,8 @@ from milterd.store.summary import summarize
 MEANINGS = {
     "none": "without a label",
     "filtered": "filed in Junk by a filter (only a guess)",
+    "read": "read, and not yet long kept",
+    "deleted": "deleted, which is no label",
     "kept": "read and long kept",
     "engaged": "answered or starred",
     "sent": "sent by the user",

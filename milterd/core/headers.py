@@ -3,7 +3,7 @@
 import math
 
 from milterd import __version__
-from milterd.core.types import Verdict
+from milterd.core.outcome import Outcome, Verdict
 
 SUFFIXES = ("Flag", "Status", "Level")
 MAX_STARS = 50
@@ -15,7 +15,10 @@ def shown_scores(verdict: Verdict) -> tuple[float, float]:
     return (score if verdict.is_spam else min(score, required - 1)) / 10, required / 10
 
 
-def spam_headers(verdict: Verdict, prefix: str) -> list[tuple[str, str]]:
+def spam_headers(outcome: Outcome, prefix: str) -> list[tuple[str, str]]:
+    """None for mail that passes unscored."""
+    if not (verdict := outcome.verdict):
+        return []
     score, required = shown_scores(verdict)
     status = (
         f"{'Yes' if verdict.is_spam else 'No'}, score={score:.1f} required={required:.1f}"

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 
 MUTED = -1  # in place of an Evidence: forgotten or rolled back, until a person acts on it again
 TAUGHT = (Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM)
@@ -35,7 +35,7 @@ class Group(IntEnum):
 
 GROUP_OF: Mapping[int, Group] = {
     MUTED: Group.MUTED,
-    **dict.fromkeys((Evidence.NONE, Evidence.FILTERED), Group.UNLABELLED),
+    **dict.fromkeys((Evidence.NONE, Evidence.FILTERED, Evidence.READ, Evidence.DELETED), Group.UNLABELLED),
     **dict.fromkeys((Evidence.KEPT, Evidence.ENGAGED, Evidence.SENT), Group.WANTED),
     **dict.fromkeys((Evidence.RESCUED, Evidence.TAUGHT_HAM), Group.CALLED_HAM),
     **dict.fromkeys((Evidence.JUNKED, Evidence.TAUGHT_SPAM), Group.CALLED_SPAM),

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from milterd.core.models.types import Opinion
+from milterd.core.outcome import ModelName, Outcome, Verdict
 from milterd.core.settings import DEFAULT_FLAG_AT, Policy, Settings
-from milterd.core.types import ModelName, Opinion, Verdict
 
 REQUIRED = 5.0  # SpamAssassin's threshold, which Sieve rules and mail clients assume
 
@@ -39,7 +40,14 @@ def decide(opinion: Opinion, policy: Policy, model: ModelName, may_reject: bool)
     )
 
 
-def median_verdict(verdicts: Sequence[Verdict], may_reject: bool) -> Verdict:
-    """One verdict for several recipients: the middle one, and of two the milder."""
+def for_all(outcomes: Sequence[Outcome]) -> Outcome:
+    """One outcome for several mailboxes: the middle verdict, or the milder of two middle ones.
+
+    It rejects only if all of them would, and gives no reason that could tell one of another.
+    """
+    verdicts = [outcome.verdict for outcome in outcomes if outcome.verdict]
+    if len(outcomes) == 1 or not verdicts:
+        return outcomes[0]
     ranked = sorted(verdicts, key=lambda verdict: verdict.score - verdict.required)
-    return ranked[(len(ranked) - 1) // 2]._replace(reject=may_reject and all(v.reject for v in verdicts))
+    reject = sum(verdict.reject for verdict in verdicts) == len(outcomes)
+    return Outcome(ranked[(len(ranked) - 1) // 2]._replace(reject=reject, parts=()))

@@ -23,6 +23,15 @@ def _is_listener(text: str) -> bool:
     return text != "unix:" if text.startswith("unix:") else bool(port and int(port[1]) < 65536)
 
 
+def _is_network(text: str) -> bool:
+    from ipaddress import ip_network
+
+    try:
+        return bool(ip_network(text, strict=False))
+    except ValueError:
+        return False
+
+
 def _matching(pattern: str, wanted: str) -> Rule:
     return Rule(wanted, lambda text: re.fullmatch(pattern, text))
 
@@ -38,6 +47,10 @@ HeaderName = Annotated[str, _matching(r"[A-Za-z0-9-]{0,59}[A-Za-z0-9]", 'a heade
 Domain = Annotated[str, _matching(r"[^@\s]+", 'a domain like "example.com"')]
 Delimiters = Annotated[str, _matching(r"[^@\s]*", 'characters in quotes, like "+-"')]
 Template = Annotated[str, _matching(r"[^\0]*%[^\0]+", 'a path like "/var/vmail/%d/%n/Maildir"')]
+Tag = Annotated[str, _matching(r"[!-~][ -~]{0,39}", 'up to 40 plain characters, like "[SPAM]"')]
+Network = Annotated[str, Rule('an IP address, or a network like "192.0.2.0/24"', _is_network)]
+Forwarding = Annotated[str, _matching("deliver|hold|reject", '"deliver", "hold" or "reject"')]
+ImapUrl = Annotated[str, _matching(r"imaps?://[^\s/@]+", 'a URL like "imaps://mail.example.com"')]
 
 
 class Policy(NamedTuple):
@@ -46,6 +59,7 @@ class Policy(NamedTuple):
     enabled: bool = True
     flag_at: Probability = DEFAULT_FLAG_AT
     reject_at: Probability | None = None
+    subject_tag: Tag | None = None
 
 
 class Listen(NamedTuple):
@@ -66,6 +80,7 @@ class Addresses(NamedTuple):
     delimiters: Delimiters = "+"
     default_domain: Domain | None = None
     alias_file: FilePath | None = None
+    alias_command: tuple[Name, ...] | None = None
 
 
 class Learning(NamedTuple):
@@ -87,18 +102,49 @@ class Mailboxes(NamedTuple):
     seconds_each: Positive = 120
 
 
+class Imap(NamedTuple):
+    server: ImapUrl | None = None
+    master_user: Name | None = None
+    password_file: FilePath | None = None
+    ca_file: FilePath | None = None
+    users: tuple[Name, ...] | None = None
+    users_command: tuple[Name, ...] | None = None
+
+
+class Trust(NamedTuple):
+    authserv_id: Name | None = None
+    domains: tuple[Domain, ...] = ()
+    networks: tuple[Network, ...] = ()
+    upstream: bool = False
+
+
+class History(NamedTuple):
+    days: Days = 30  # 0 keeps none
+    max_megabytes: Positive = 1024
+    subjects: bool = False
+
+
+class Console(NamedTuple):
+    listen: Listener = "127.0.0.1:8896"
+
+
 class Settings(NamedTuple):
     store: FilePath = "/var/lib/milterd"
     hub: HubUrl | None = None
     method: Name = "default"
     header_prefix: HeaderName = "X-Spam"
     score_authenticated: bool = False
+    forwarded_spam: Forwarding = "deliver"
     policy: Policy = Policy()
     listen: Listen = Listen()
     addresses: Addresses = Addresses()
     learning: Learning = Learning()
     mailboxes: Mailboxes = Mailboxes()
+    imap: Imap = Imap()
+    trust: Trust = Trust()
+    history: History = History()
+    console: Console = Console()
     # By domain or mailbox: the fields of Policy that differ there.
-    policy_for: Mapping[str, Mapping[str, bool | float | None]] = {}
+    policy_for: Mapping[str, Mapping[str, bool | float | str | None]] = {}
     # The contents of `addresses.alias_file`.
     aliases: Mapping[str, str] = {}

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import Entries, is_deliberate
-from milterd.core.types import Evidence
 
 SHARED = frozenset(e for e in Evidence if e.is_label and e != Evidence.SENT)
 SPAM = frozenset(e for e in Evidence if e.is_spam)

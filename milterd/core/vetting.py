@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from milterd.core.types import Evidence, Lesson, Model, Opinion, Terms
+from milterd.core.arrays import Terms
+from milterd.core.evidence import Evidence
+from milterd.core.models.types import Lesson, Model, Opinion
 
 Scorer = Callable[[Sequence[Terms]], Sequence[Opinion]]
 

@@ -14,9 +14,9 @@ from milterd.daemon.rota import Rota
 from milterd.daemon.supervisor import Child, Life
 from milterd.daemon.worker import ProtocolFactory, Worker
 from milterd.learning.parallel import cores
-from milterd.log import log
-from milterd.metrics import ERRORS, ErrorKind, Meter, shared_floats
-from milterd.screening import Screener
+from milterd.serving.log import log
+from milterd.serving.metrics import ERRORS, ErrorKind, Meter, shared_floats
+from milterd.serving.screener import Screener
 
 HUNG_SECONDS = 20  # below Postfix's milter_command_timeout
 SPARE_FILES = 128

@@ -16,8 +16,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from milterd import __version__
-from milterd.metrics import COUNTERS, HISTOGRAMS, Meter
-from milterd.screening import Screener
+from milterd.serving.metrics import COUNTERS, HISTOGRAMS, Meter
+from milterd.serving.screener import Screener
 from milterd.store.summary import Night, Summary, summarize
 
 REQUEST_SECONDS = 10

@@ -7,11 +7,11 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Listen
 from milterd.daemon import systemd
-from milterd.endpoint import Endpoint, parse_endpoint
-from milterd.log import log
+from milterd.serving.log import log
 
 MAIL_LISTENERS = ("milter", "lmtp", "spamd")
 NAMES = (*MAIL_LISTENERS, "spamd-tell", "metrics")

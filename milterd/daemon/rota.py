@@ -12,7 +12,7 @@ import socket
 import time
 from collections.abc import Sequence
 
-from milterd.metrics import shared_floats
+from milterd.serving.metrics import shared_floats
 
 ARMED = select.EPOLLIN | select.EPOLLONESHOT
 ABSENT_SECONDS = 0.6  # a worker that has not reported for so long is passed over

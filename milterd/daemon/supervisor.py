@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from milterd.daemon import systemd
-from milterd.log import log
-from milterd.metrics import ErrorKind, shared_floats
+from milterd.serving.log import log
+from milterd.serving.metrics import ErrorKind, shared_floats
 
 DRAIN_SECONDS = 30  # for the messages in flight after SIGTERM
 RESTART_SECONDS = 0.25  # between two starts of one child, so that a crash loop does not take a core

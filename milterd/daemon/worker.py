@@ -17,7 +17,7 @@ from milterd.core.settings import Settings
 from milterd.daemon.rota import Rota
 from milterd.daemon.supervisor import DRAIN_SECONDS, Life
 from milterd.daemon.transport import Handlers, Transport
-from milterd.screening import Screener
+from milterd.serving.screener import Screener
 
 TICK_SECONDS = 0.25
 ACCEPTS_A_TICK = 64

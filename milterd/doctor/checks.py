@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from milterd.config.endpoint import Endpoint
 from milterd.core.errors import MilterdError
 from milterd.core.models import method_named
 from milterd.core.policy import policy_of
@@ -12,8 +13,7 @@ from milterd.doctor.access import check_permissions
 from milterd.doctor.findings import Check, Finding, Installation
 from milterd.doctor.postfix import check_postfix
 from milterd.doctor.probes import RECIPIENT, ProbeError, UnscoredError, probe
-from milterd.endpoint import Endpoint
-from milterd.engine import site_model
+from milterd.scoring.models import site_model
 from milterd.store.database import StoreError, Table
 from milterd.store.faults import open_store
 from milterd.store.files import DATA

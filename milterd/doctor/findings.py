@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from milterd.config.endpoint import Endpoint
 from milterd.core.settings import Settings
-from milterd.endpoint import Endpoint
 from milterd.store.database import Store
 from milterd.store.summary import HubState
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from milterd.admin.mail_host import postfix_is_chrooted, postfix_overrides, postfix_settings
+from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
 from milterd.doctor.access import account_named, obstacle
 from milterd.doctor.findings import Finding, Installation
-from milterd.endpoint import Endpoint, parse_endpoint
-from milterd.mail_host import postfix_is_chrooted, postfix_overrides, postfix_settings
 
 NAMES = (
     "smtpd_milters",

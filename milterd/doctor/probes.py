@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from io import BufferedRWPair
 
-from milterd.endpoint import Endpoint
+from milterd.config.endpoint import Endpoint
 
 SECONDS = 5
 MAX_REPLY = 1 << 20

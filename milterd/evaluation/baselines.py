@@ -17,8 +17,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
+from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.models.margins import folds_of, smaller_class
-from milterd.core.types import Floats, Mask, Terms
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.evaluation.filters import FEWEST, Scores
 from milterd.evaluation.metrics import figures

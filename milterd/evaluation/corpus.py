@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.errors import MilterdError
 from milterd.core.models import ilm
 from milterd.core.models.ilm_tree import Fields
+from milterd.core.text.message import Message
 from milterd.core.text.terms import terms_of, terms_of_ids
 from milterd.core.text.words import word_hashes
-from milterd.core.types import Floats, Mask, Message, Terms
 
 SEED = 2006
 NO_WORDS = np.zeros(0, np.uint32)

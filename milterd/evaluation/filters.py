@@ -8,13 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Terms
 from milterd.core.errors import MilterdError
+from milterd.core.evidence import Evidence
 from milterd.core.models import METHODS, SITE_MINIMUM, dtwc, ilm, method_named, pssf
 from milterd.core.models.dtwc_pools import Line, Selection
 from milterd.core.models.margins import smaller_class
+from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.settings import Learning
-from milterd.core.types import Evidence, Floats, Lesson, Model, Terms
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.store.records import pack_model
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from xopen import xopen
 
+from milterd.core.arrays import Terms
 from milterd.core.errors import MilterdError
+from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
-from milterd.core.types import Message, Terms
 from milterd.evaluation.corpus import NO_WORDS, Bag, Corpus, Item
-from milterd.sources import SourceError, files_in, read_file
+from milterd.mailboxes.paths import SourceError, files_in, read_file
 
 PU_TRAINING, PU_TEST = range(1, 8), range(8, 11)
 LARGEST_WORD = 2**32 - 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from milterd.core.types import Message
+from milterd.core.text.message import Message
 from milterd.evaluation import published
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.evaluation.filters import Options, train

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Mask
 from milterd.core.models.ilm_tree import HAM_RECALL
-from milterd.core.types import Floats, Mask
 
 
 class Figures(NamedTuple):

@@ -11,7 +11,7 @@ from milterd.core.errors import MilterdError
 from milterd.core.rewriting import head_end
 from milterd.core.text.reading import read_message
 from milterd.evaluation.corpus import Corpus, Item
-from milterd.sources import Mail
+from milterd.mailboxes.paths import Mail
 
 MAX_HEAD = 256 << 10
 # By header, in order of trust: how its value starts on spam, and on ham.

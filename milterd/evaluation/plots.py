@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from milterd import pages
+from milterd.admin import pages
+from milterd.core.arrays import Mask
 from milterd.core.models.dtwc_pools import fit_line
-from milterd.core.types import Mask
 from milterd.evaluation.filters import Scores
 from milterd.evaluation.metrics import error_curve
 from milterd.evaluation.runs import Result, mean_figures

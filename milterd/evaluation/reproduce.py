@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from milterd.core.errors import MilterdError
-from milterd.core.types import Message
+from milterd.core.text.message import Message
 from milterd.evaluation import junejo, medlock, plots, published
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.evaluation.filters import POOLED

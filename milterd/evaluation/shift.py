@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
+from milterd.core.arrays import Floats, Terms
 from milterd.core.models.dtwc_pools import count_terms
-from milterd.core.types import Floats, Terms
 from milterd.evaluation.baselines import count_matrix
 from milterd.evaluation.corpus import SEED, Corpus
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from milterd.core.types import Floats
+from milterd.core.arrays import Floats
 
 LEVEL = 0.05
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milterd import pages
+from milterd.admin import pages
 
 Cell = str | int | float | None
 

@@ -12,8 +12,8 @@ from milterd.hub.position import join
 from milterd.hub.publisher import Publisher
 from milterd.hub.schema import CHANNEL
 from milterd.learning.learner import Learner
-from milterd.log import log
-from milterd.screening import Screener
+from milterd.serving.log import log
+from milterd.serving.screener import Screener
 from milterd.store.database import Table
 
 RETRY_SECONDS = 0.5

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from milterd.core import vetting
+from milterd.core.arrays import Terms
 from milterd.core.models import METHODS, method_named
 from milterd.core.models.default import table
-from milterd.core.types import Message, Model, Terms
+from milterd.core.models.types import Model
+from milterd.core.text.message import Message
 from milterd.store.records import unpack_model
 from milterd.store.starter import starter_model
 
@@ -73,4 +75,4 @@ def _fails_trial(model: Model, is_site: bool) -> str | None:
             return "its index does not match its terms"
     with np.errstate(all="ignore"):
         opinion = method.opinion(site, None if is_site else model, _trial_terms(model.method))
-    return None if math.isfinite(sum(opinion)) else "it gives scores that are not finite"
+    return None if math.isfinite(sum(opinion[:3])) else "it gives scores that are not finite"

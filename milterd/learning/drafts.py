@@ -8,11 +8,13 @@ from functools import cached_property, partial
 import msgpack
 
 from milterd.core import sharing, vetting
+from milterd.core.arrays import Terms
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import Bound, Group, Ledger
 from milterd.core.models import method_named
+from milterd.core.models.types import Lesson, Model
 from milterd.core.settings import Settings
-from milterd.core.types import Evidence, Lesson, Model, Terms
-from milterd.engine import personal_model, site_model
+from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Table, Transaction
 from milterd.store.records import pack_model
 from milterd.store.state import (

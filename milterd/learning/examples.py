@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from milterd.core.arrays import Terms
 from milterd.core.models import method_named
+from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
-from milterd.core.types import Message, Terms
 from milterd.store.state import STORED_TERM
 
 

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import GROUP_OF, Group
 from milterd.core.models import method_named
 from milterd.core.settings import Settings
 from milterd.core.sharing import SHARED
-from milterd.core.types import Evidence
 from milterd.learning.drafts import Draft, MailboxDraft
 from milterd.learning.examples import Example, example_of
 from milterd.learning.site import SiteDraft

@@ -9,7 +9,7 @@ import numpy as np
 
 from milterd.learning.examples import Example, examples_of
 from milterd.learning.parallel import cores, in_parallel
-from milterd.sources import Mail, OnError, SourceError, files_in, in_batches, read_file
+from milterd.mailboxes.paths import Mail, OnError, SourceError, files_in, in_batches, read_file
 
 
 class Found(NamedTuple):
@@ -63,7 +63,7 @@ def _read_batch(method: str, attached: bool, job: Job) -> tuple[bool, list[Row],
 
 
 def _unwrapped(report: Mail, on_error: OnError) -> list[Mail]:
-    from milterd.sources.attached import attached_messages
+    from milterd.mailboxes.attached import attached_messages
 
     try:
         return attached_messages(report)

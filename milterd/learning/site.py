@@ -10,12 +10,13 @@ import msgpack
 from xxhash import xxh3_64_intdigest
 
 from milterd.core import sharing, vetting
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import Bound
 from milterd.core.models import SITE_MINIMUM, method_named
+from milterd.core.models.types import Lesson, Model
 from milterd.core.sharing import SharedLabel
-from milterd.core.types import Evidence, Lesson, Model
-from milterd.engine import site_model
 from milterd.learning.drafts import EVIDENCE, Draft
+from milterd.scoring.models import site_model
 from milterd.store.database import Table
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from milterd.endpoint import Endpoint
+from milterd.config.endpoint import Endpoint
 from milterd.lmtp.smtp_client import Reply, SmtpClient
 from milterd.lmtp.wire import Path, xforward_commands
 

@@ -1,16 +1,16 @@
 """Scores a message for each recipient and hands each their own copy to the next hop."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 
+from milterd.core import delivery
 from milterd.core.headers import spam_headers
 from milterd.core.rewriting import Unmarked, unmark
 from milterd.lmtp.next_hop import Envelope, NextHop
 from milterd.lmtp.smtp_client import Reply
 from milterd.lmtp.wire import Path, came_with_login, stuffed
-from milterd.log import escaped
-from milterd.screening import INLINE_BYTES, Screener
+from milterd.serving.log import escaped
+from milterd.serving.screener import INLINE_BYTES, Screener
 
 NEXT_HOP_DOWN = "451 4.4.1 The next hop is not answering"
 
@@ -23,31 +23,28 @@ class Relay:
         self, xforward: Mapping[str, str], sender: Path, recipients: Sequence[Path], raw: bytes
     ) -> AsyncIterator[str]:
         """One for each recipient, as soon as it is known: 250 once the next hop has said so, else 451."""
-        screener, settings = self.screener, self.screener.settings
-        started: float | None = time.perf_counter()
-        queue_id, prefix = xforward.get("IDENT", ""), settings.header_prefix
-        exempt = not settings.score_authenticated and came_with_login(raw, queue_id)
-        reading = None if exempt else await screener.read_any_size(raw)
+        screener, prefix = self.screener, self.screener.settings.header_prefix
+        queue_id = xforward.get("IDENT", "")
+        envelope = delivery.Envelope(sender.address, tuple(each.address for each in recipients), queue_id)
+        client = delivery.Client(is_ours=came_with_login(raw, queue_id))
+        outcome = await screener.outcome(delivery.Delivery(raw, envelope, client), "lmtp")
         small = len(raw) <= INLINE_BYTES
         message = _for_wire(raw, prefix) if small else await asyncio.to_thread(_for_wire, raw, prefix)
         reply = ""
         for recipient in recipients:
-            who = [recipient.address]
             if reply == NEXT_HOP_DOWN:  # the others do not wait for the same timeout
-                screener.deferred("next_hop_down", who, "lmtp", queue_id)
-                yield reply
-                continue
-            if exempt:
-                screener.passed("authenticated", who, "lmtp", queue_id)
-            verdict = None if exempt else screener.judge(reading, who, "lmtp", queue_id, started)
-            headers = spam_headers(verdict, prefix) if verdict else []
-            reply = await self._hand_over(Envelope(xforward, sender, recipient), message, headers)
+                self.deferred(xforward, recipient, "next_hop_down")
+            else:
+                headers = spam_headers(outcome.of(recipient.address), prefix)
+                reply = await self._hand_over(Envelope(xforward, sender, recipient), message, headers)
             yield reply
-            started = None  # later verdicts have waited for the next hop, which is no latency of ours
+
+    def deferred(self, xforward: Mapping[str, str], recipient: Path, reason: str) -> None:
+        envelope = delivery.Envelope(None, (recipient.address,), xforward.get("IDENT", ""))
+        self.screener.deferred(envelope, "lmtp", reason)
 
     async def _hand_over(self, envelope: Envelope, message: Unmarked, headers: list[tuple[str, str]]) -> str:
         screener, where = self.screener, self.next_hop.endpoint
-        who, queue_id = [envelope.recipient.address], envelope.xforward.get("IDENT", "")
         try:
             reply = await self.next_hop.send(envelope, [message.marked_head(headers), message.body])
             if reply.code >= 500 and headers:
@@ -55,11 +52,11 @@ class Relay:
                 reply = await self.next_hop.send(envelope, [message.marked_head(()), message.body])
         except OSError as error:
             screener.error("next_hop", f"{where}: {error.strerror or str(error) or 'no connection in time'}")
-            screener.deferred("next_hop_down", who, "lmtp", queue_id)
+            self.deferred(envelope.xforward, envelope.recipient, "next_hop_down")
             return NEXT_HOP_DOWN
         if reply.code == 250:
             return f"250 2.0.0 The next hop said: {_quoted(reply)}"
-        screener.deferred(f"next_hop_said_{reply.code}", who, "lmtp", queue_id)
+        self.deferred(envelope.xforward, envelope.recipient, f"next_hop_said_{reply.code}")
         return f"451 4.3.0 The next hop said: {_quoted(reply)}"
 
 

@@ -14,11 +14,11 @@ from typing import AnyStr, cast
 
 from aiosmtpd.lmtp import LMTP
 
-from milterd.endpoint import Endpoint
+from milterd.config.endpoint import Endpoint
 from milterd.lmtp.next_hop import NextHop
 from milterd.lmtp.relay import Relay
 from milterd.lmtp.wire import EXTENSION_OF, XFORWARD_NAMES, Content, Path, parse_path, parse_xforward
-from milterd.screening import Screener
+from milterd.serving.screener import Screener
 
 MAX_RECIPIENTS = 1000  # Postfix sends 50 at a time
 MAX_COMMANDS = 2000  # from one message to the next
@@ -148,9 +148,7 @@ class Filter(LMTP):
         raw = await self._read_content()
         if raw is None:
             for recipient in self.recipients:
-                self.screener.deferred(
-                    "too_large", [recipient.address], "lmtp", self.xforward.get("IDENT", "")
-                )
+                self.relay.deferred(self.xforward, recipient, "too_large")
                 await self._send(NO_ROOM)
         else:
             self._reset_timeout(COPY_SECONDS * len(self.recipients))

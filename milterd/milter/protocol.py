@@ -1,16 +1,10 @@
-"""The filter's side of the milter protocol, version 6, without I/O: bytes in, messages and replies out.
+"""The filter's side of the milter protocol, version 6, without I/O: bytes in, messages and replies out."""
 
-Modern mail comes as well over a hundred packets, nearly all of them headers and their macros. Few of
-those headers matter, so the others are passed over by the first letters of their names.
-"""
-
-import struct
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from io import BytesIO
-from itertools import product
 
-from milterd.core.text.mime import MAX_VALUE, SENDER_HEADERS, Headers
+from milterd.core.delivery import Client, Delivery, Envelope
 from milterd.milter import wire
 from milterd.milter.wire import BODY, HEADER, MACROS, ProtocolError
 
@@ -19,11 +13,6 @@ MAX_RECIPIENTS = 1000  # that are kept; Postfix's default limit
 MAX_ADDRESS = 320
 MAX_MACROS, MAX_MACRO_BYTES = 32, 2048  # that are read of one packet
 RECIPIENT_BYTES = 400  # at most, to keep one
-
-# How Postfix begins a header below 64 KiB: a packet of no macros, a length, the command, and the name.
-_USUAL_HEADER = struct.Struct("!8sHBI")
-_NO_MACROS = wire.packet(b"D", b"L") + bytes(2)
-_SENDER_HEADERS = {name.encode(): name for name in SENDER_HEADERS}
 
 _negotiate = lru_cache(8)(wire.negotiate)  # an MTA makes the same offer on every connection
 
@@ -39,15 +28,13 @@ class Mail:
 
     def __init__(self) -> None:
         self.recipients: list[str] = []
-        self.headers: Headers = {}  # as `read_message` takes them
         self.forged: dict[bytes, int] = {}  # how many headers it has of each of our names
-        self._body = BytesIO()
-        self._body.write(b"\n\n")
+        self._content = BytesIO()
 
-    @property
-    def body(self) -> bytes:
-        """With the empty line before it, as `read_message` takes it."""
-        return self._body.getvalue()  # makes no copy
+    def delivery(self) -> Delivery:
+        queue_id = self.queue_id.decode("utf-8", "replace")
+        envelope = Envelope(None, tuple(self.recipients), queue_id, self.has_all_recipients)
+        return Delivery(self._content.getvalue(), envelope, Client(is_ours=self.authenticated))
 
     def add_recipient(self, payload: bytes) -> None:
         if self.is_full or len(self.recipients) == MAX_RECIPIENTS:
@@ -59,18 +46,17 @@ class Mail:
 
     def add_header(self, payload: bytes, own_names: frozenset[bytes]) -> None:
         name, _, value = payload.partition(b"\0")
-        name = name.lower()
-        if name in own_names:
-            self.forged[name] = self.forged.get(name, 0) + 1
-        elif (known := _SENDER_HEADERS.get(name)) and known not in self.headers:
-            value = value[:-1].replace(b"\r", b"").lstrip(b" \t")[:MAX_VALUE]
-            self.headers[known] = value.decode("latin-1")
-            self.size += len(value)
+        if (lower := name.lower()) in own_names:
+            self.forged[lower] = self.forged.get(lower, 0) + 1
+        elif not self.is_full:
+            self.size += self._content.write(b"%b: %b\n" % (name, value[:-1]))
 
     def add_body(self, chunk: bytes) -> None:
-        self.has_body = True
+        if not self.has_body:
+            self.has_body = True
+            self._content.write(b"\n")
         if not self.is_full:
-            self.size += self._body.write(chunk)
+            self.size += self._content.write(chunk)
 
 
 class Session:
@@ -113,8 +99,6 @@ class Session:
                 mail = self._take(command, data[position + 5 : end])
                 if command in agreement.answered:
                     continues += 1
-                elif command == HEADER:
-                    end = self._take_usual_headers(data, end)
                 elif mail or self.ended:
                     position = end
                     break
@@ -161,22 +145,6 @@ class Session:
             raise ProtocolError(f"unexpected command {command:#04x}")
         return None
 
-    def _take_usual_headers(self, data: bytes, position: int) -> int:
-        """Those that follow a first one. Returns the place of the first packet that is anything else."""
-        assert self.mail
-        head_at, add, own_names = _USUAL_HEADER.unpack_from, self.mail.add_header, self.own_names
-        wanted, size = _first_letters(own_names), len(data)
-        last_head = size - _USUAL_HEADER.size
-        while position <= last_head:
-            lead, length, command, letters = head_at(data, position)
-            end = position + 10 + length
-            if lead != _NO_MACROS or command != HEADER or end > size or not length:
-                break
-            if letters in wanted:
-                add(data[position + 11 : end], own_names)
-            position = end
-        return position
-
     def _begin_message(self) -> Mail:
         mail = self.mail = Mail()
         if self._mail_macros:
@@ -195,16 +163,6 @@ class Session:
 def _macros_in(payload: bytes) -> dict[bytes, bytes]:
     words = payload[1:MAX_MACRO_BYTES].split(b"\0", 2 * MAX_MACROS)
     return dict(zip(words[::2], words[1::2], strict=False))
-
-
-@cache
-def _first_letters(own_names: frozenset[bytes]) -> frozenset[int]:
-    """Every way in which the first four bytes of a header that matters can be written, as a number."""
-    starts: set[int] = set()
-    for name in (*own_names, *_SENDER_HEADERS):
-        choices = [bytes([byte]) + bytes([byte]).upper() for byte in name + b"\0"] + [bytes(range(256))]
-        starts.update(map(int.from_bytes, product(*choices[:4])))
-    return frozenset(starts)
 
 
 def _bytes_needed(start: bytes) -> int:

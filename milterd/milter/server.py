@@ -8,14 +8,13 @@ import asyncio
 import socket
 from collections.abc import Callable
 from functools import cache, partial
-from time import perf_counter
 from typing import cast
 
 from milterd.core.headers import own_header_names, spam_headers
-from milterd.engine import Reading
+from milterd.core.outcome import Outcome
 from milterd.milter import wire
 from milterd.milter.protocol import Mail, Session
-from milterd.screening import INLINE_BYTES, Screener
+from milterd.serving.screener import Screener
 
 MAX_UNPARSED_WHEN_FULL = 128 * 1024  # above any packet of an MTA with default settings
 
@@ -27,7 +26,7 @@ def protocol_factory(screener: Screener, over_tcp: bool) -> Callable[[], asyncio
 
 
 class MilterProtocol(asyncio.Protocol):
-    _task: asyncio.Task[None] | None = None
+    _is_screening = _has_waited = False
     _writable = True
 
     def __init__(self, screener: Screener, over_tcp: bool) -> None:
@@ -40,8 +39,6 @@ class MilterProtocol(asyncio.Protocol):
         self._connection = self._screener.admit("milter", self._transport)
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self._task:
-            self._task.cancel()
         self._connection.lost()
 
     def pause_writing(self) -> None:
@@ -99,43 +96,35 @@ class MilterProtocol(asyncio.Protocol):
             mail.is_full = True
 
     def _screen(self, mail: Mail) -> None:
-        screener, started = self._screener, perf_counter()
         if mail.forged and max(mail.forged.values()) > wire.MAX_DELETIONS:
-            screener.error("protocol", f"removing only the first {wire.MAX_DELETIONS} of a forged header")
-        if mail.authenticated and not screener.settings.score_authenticated:
-            screener.passed("authenticated", mail.recipients, "milter", _queue_id(mail))
-            self._finish(self._session.verdict(mail.forged, ()))
-        elif mail.size <= INLINE_BYTES:
-            self._finish(self._reply(mail, screener.read(mail.body, mail.headers), started))
-        else:
+            self._screener.error(
+                "protocol", f"removing only the first {wire.MAX_DELETIONS} of a forged header"
+            )
+        self._is_screening = True
+        self._screener.screen(mail.delivery(), "milter", partial(self._answer, mail.forged))
+        if self._is_screening:  # it is large, and on another thread
             self._connection.begin_message()
             self._transport.pause_reading()
-            self._task = asyncio.create_task(self._screen_large(mail, started))
+            self._has_waited = True
 
-    async def _screen_large(self, mail: Mail, started: float) -> None:
-        reading = await self._screener.read_any_size(mail.body, mail.headers)
-        self._task = None
+    def _answer(self, forged: dict[bytes, int], outcome: Outcome) -> None:
+        self._is_screening = False
+        if self._transport.is_closing():
+            return
         try:
-            if not self._transport.is_closing():
-                self._finish(self._reply(mail, reading, started))
-                self._let_others_go_first()
+            verdict, prefix = outcome.verdict, self._screener.settings.header_prefix
+            if verdict and verdict.reject:
+                self._finish(wire.REJECT)
+            else:
+                self._finish(self._session.verdict(forged, spam_headers(outcome, prefix)))
         except Exception as error:
             self._give_up(error)
-
-    def _reply(self, mail: Mail, reading: Reading | None, started: float) -> bytes:
-        screener = self._screener
-        verdict = screener.judge(
-            reading, mail.recipients, "milter", _queue_id(mail), started, may_reject=mail.has_all_recipients
-        )
-        if verdict and verdict.reject:
-            return wire.REJECT
-        headers = spam_headers(verdict, screener.settings.header_prefix) if verdict else ()
-        return self._session.verdict(mail.forged, headers)
 
     def _finish(self, reply: bytes) -> None:
         self._transport.write(reply)
         self._connection.end_message()
-        if self._session.unparsed:  # the peer did not wait for the verdict
+        if self._has_waited or self._session.unparsed:  # or the peer did not wait for the verdict
+            self._has_waited = False
             self._account()
             self._let_others_go_first()
 
@@ -144,11 +133,7 @@ class MilterProtocol(asyncio.Protocol):
         asyncio.get_running_loop().call_soon(self._read_on)
 
     def _read_on(self) -> None:
-        if self._writable and not self._task and not self._transport.is_closing():
+        if self._writable and not self._is_screening and not self._transport.is_closing():
             self._transport.resume_reading()
             if self._session.unparsed:
                 self.data_received(b"")
-
-
-def _queue_id(mail: Mail) -> str:
-    return mail.queue_id.decode("utf-8", "replace")

@@ -17,8 +17,8 @@ from milterd.learning.drafts import MailboxDraft
 from milterd.learning.learner import Learner
 from milterd.learning.parallel import cores, in_parallel
 from milterd.learning.peers import Look, Peers
-from milterd.nightly.scanning import DAY
-from milterd.nightly.template import Home
+from milterd.mailboxes.scanning import DAY
+from milterd.mailboxes.template import Home
 from milterd.nightly.visit import Origin, Visit, look_at, read_scan, visit
 from milterd.store.database import SITE, Store, Table
 from milterd.store.files import is_being_read

@@ -11,9 +11,9 @@ from milterd.core.errors import MilterdError
 from milterd.core.ledger import GROUP_OF, is_deliberate
 from milterd.learning.drafts import MailboxDraft
 from milterd.learning.peers import Look
-from milterd.nightly.folders import Tree
-from milterd.nightly.scanning import FolderState, Scan
-from milterd.nightly.template import Home, open_home
+from milterd.mailboxes.folders import Tree
+from milterd.mailboxes.scanning import FolderState, Scan
+from milterd.mailboxes.template import Home, open_home
 from milterd.store.database import Table, Transaction
 from milterd.store.state import unpack
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from milterd.pages import HAM_COLOUR, SPAM_COLOUR, Html, new_figure, plot
+from milterd.admin.pages import HAM_COLOUR, SPAM_COLOUR, Html, new_figure, plot
 
 DAY, SHOWN_DAYS = 86400, 30
 SCORE_REACH = 25  # points on either side of the threshold

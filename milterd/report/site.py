@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 
+from milterd.admin.pages import Html, heading, page, paragraph, table
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import Entry
 from milterd.core.ledger import Place as LedgerPlace
 from milterd.core.models import method_named
 from milterd.core.policy import log_odds_of, score_of
 from milterd.core.settings import Settings
-from milterd.core.types import Evidence
-from milterd.engine import personal_model, site_model
-from milterd.pages import Html, heading, page, paragraph, table
 from milterd.report.plots import Place, Point, daily_plot, score_plot
 from milterd.report.text import breakable, evidence_table, moment
+from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, Transaction
 from milterd.store.state import Fit, read_ledger, read_standing, read_terms
 from milterd.store.summary import Summary, summarize

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from milterd.core.types import Evidence
-from milterd.pages import Html, table
+from milterd.admin.pages import Html, table
+from milterd.core.evidence import Evidence
 
 MAX_CELL = 90
 

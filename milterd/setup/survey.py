@@ -6,7 +6,7 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
-from milterd.mail_host import dovecot_settings, postfix_settings
+from milterd.admin.mail_host import dovecot_settings, postfix_settings
 
 USUAL_TEMPLATES = (
     "/var/vmail/%d/%n/Maildir",

@@ -1,9 +1,9 @@
 """Writes spamd replies, in the exact shapes that spamc, Exim and Haraka expect. No I/O."""
 
 from milterd.core.headers import shown_scores, spam_headers
+from milterd.core.outcome import Outcome
 from milterd.core.policy import REQUIRED
 from milterd.core.rewriting import unmark
-from milterd.core.types import Verdict
 from milterd.spamd.requests import RefusalError, Request
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
@@ -16,27 +16,28 @@ def refusal(error: RefusalError) -> bytes:
     return f"SPAMD/1.0 {error.code} {error}\r\n".encode()
 
 
-def verdict_reply(request: Request, verdict: Verdict | None, prefix: str) -> list[bytes | memoryview]:
+def verdict_reply(request: Request, outcome: Outcome, prefix: str) -> list[bytes | memoryview]:
     """In pieces, to spare a copy of the message. Unscored mail is reported as ham."""
+    verdict = outcome.verdict
     score, required = shown_scores(verdict) if verdict else (0.0, REQUIRED)
     spam = f"Spam: {bool(verdict and verdict.is_spam)} ; {score:.1f} / {required:.1f}\r\n\r\n".encode()
-    body = _body(request, verdict, prefix)
+    body = _body(request, outcome, prefix)
     # Exim says 1.2, and needs Spam directly after the status line. spamc needs the length.
     if request.verb == "CHECK" or request.minor_version < 3:
         return [OK + spam, *body]
     return [OK + b"Content-length: %d\r\n" % sum(map(len, body)) + spam, *body]
 
 
-def _body(request: Request, verdict: Verdict | None, prefix: str) -> list[bytes | memoryview]:
+def _body(request: Request, outcome: Outcome, prefix: str) -> list[bytes | memoryview]:
     if request.verb in ("PROCESS", "HEADERS"):
         message = unmark(request.message, prefix)
-        head = message.marked_head(spam_headers(verdict, prefix) if verdict else ())
+        head = message.marked_head(spam_headers(outcome, prefix))
         return [head, message.body] if request.verb == "PROCESS" else [head]
-    if verdict is None:
+    if not (verdict := outcome.verdict):
         return []
     if request.verb == "SYMBOLS":
         return [f"MILTERD_{'SPAM' if verdict.is_spam else 'HAM'},MILTERD_{verdict.model.upper()}".encode()]
     if request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and verdict.is_spam):
         # Anyone may ask in any user's name, so a report names no words.
-        return [dict(spam_headers(verdict, prefix))[f"{prefix}-Status"].encode() + b"\n"]
+        return [dict(spam_headers(outcome, prefix))[f"{prefix}-Status"].encode() + b"\n"]
     return []

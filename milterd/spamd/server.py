@@ -5,15 +5,14 @@ A refusal is a status line with a code from sysexits.h. Clients then let the mai
 
 import asyncio
 import os
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
-from milterd.connections import MAX_MESSAGE_BYTES
-from milterd.core.types import Verdict
-from milterd.engine import Reading
-from milterd.screening import INLINE_BYTES, Screener
+from milterd.core.delivery import Delivery, Envelope
+from milterd.core.outcome import Outcome
+from milterd.serving.connections import MAX_MESSAGE_BYTES
+from milterd.serving.screener import INLINE_BYTES, Screener
 from milterd.spamd import replies
 from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParser, TooLargeError, inflated
 from milterd.spamd.telling import tell
@@ -67,7 +66,7 @@ class Spamd(asyncio.Protocol):
         self.parser = self.task = None
 
     def _answer(self, request: Request) -> None:
-        self.parser, self.started = None, time.perf_counter()
+        self.parser = None
         if request.verb in ("PING", "SKIP"):
             self._reply([replies.PONG] if request.verb == "PING" else [])
         elif request.verb == "TELL" and not self.allow_tell:
@@ -75,8 +74,10 @@ class Spamd(asyncio.Protocol):
         elif request.verb == "TELL" or "compress" in request.headers or len(request.message) > INLINE_BYTES:
             self.task = asyncio.create_task(self._answer_slowly(request))
         else:
-            verdict = self._judge(request, self.screener.read(request.message))
-            self._reply(replies.verdict_reply(request, verdict, self.screener.settings.header_prefix))
+            self.screener.screen(_delivery(request), "spamd", partial(self._give_verdict, request))
+
+    def _give_verdict(self, request: Request, outcome: Outcome) -> None:
+        self._reply(replies.verdict_reply(request, outcome, self.screener.settings.header_prefix))
 
     async def _answer_slowly(self, request: Request) -> None:
         try:
@@ -84,9 +85,9 @@ class Spamd(asyncio.Protocol):
                 request = request._replace(message=await self._inflate(request.message))
             if request.verb == "TELL":
                 return self._reply([tell(self.screener, request)])
-            verdict = self._judge(request, await self.screener.read_any_size(request.message))
+            outcome = await self.screener.outcome(_delivery(request), "spamd")
             prefix = self.screener.settings.header_prefix
-            self._reply(await asyncio.to_thread(replies.verdict_reply, request, verdict, prefix))
+            self._reply(await asyncio.to_thread(replies.verdict_reply, request, outcome, prefix))
         except Exception as error:
             self._refuse(error)
         finally:
@@ -104,10 +105,6 @@ class Spamd(asyncio.Protocol):
         if not self.connection.hold(size):
             raise TooLargeError("the message is too large, or there is no room for it now", os.EX_TEMPFAIL)
 
-    def _judge(self, request: Request, reading: Reading | None) -> Verdict | None:
-        user = request.headers.get("user")
-        return self.screener.judge(reading, [user] if user else [], "spamd", started=self.started)
-
     def _reply(self, pieces: Sequence[bytes | memoryview]) -> None:
         """What the connection holds stays counted until the client has read it."""
         if not self.transport.is_closing():
@@ -116,7 +113,7 @@ class Spamd(asyncio.Protocol):
 
     def _refuse(self, error: Exception) -> None:
         if isinstance(error, TooLargeError):
-            self.screener.passed("too_large", [], "spamd")
+            self.screener.record(Delivery(b""), "spamd", Outcome(None, ("too_large",)))
         elif not isinstance(error, RefusalError):
             self.screener.error("internal", error)
         elif error.code != os.EX_TEMPFAIL:
@@ -136,3 +133,8 @@ class Spamd(asyncio.Protocol):
     def _time_out(self) -> None:
         self.screener.error("timeout", f"closed a spamd connection after {REQUEST_SECONDS} s")
         self.transport.abort()
+
+
+def _delivery(request: Request) -> Delivery:
+    user = request.headers.get("user")
+    return Delivery(request.message, Envelope(recipients=(user,) if user else ()))

@@ -2,8 +2,8 @@
 
 import os
 
-from milterd.log import escaped, log
-from milterd.screening import Screener
+from milterd.serving.log import escaped, log
+from milterd.serving.screener import Screener
 from milterd.spamd import replies
 from milterd.spamd.requests import RefusalError, Request
 

@@ -15,7 +15,7 @@ import lmdb
 import msgpack
 from xxhash import xxh3_64_digest
 
-from milterd.core.types import Model
+from milterd.core.models.types import Model
 from milterd.store import files
 from milterd.store.files import DamagedError, NewerError, StoreError
 from milterd.store.records import unpack_model

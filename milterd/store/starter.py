@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from milterd.core.types import Model
+from milterd.core.models.types import Model
 from milterd.store.records import unpack_model
 
 STARTER_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data", "starter.model")

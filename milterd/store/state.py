@@ -13,9 +13,9 @@ import msgpack
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from milterd.core.arrays import Terms
 from milterd.core.ledger import Entry, Ledger, Undo
 from milterd.core.sharing import Label
-from milterd.core.types import Terms
 from milterd.store.database import Store, StoreError, Table, Transaction
 from milterd.store.lineage import note_change
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.store.database import SITE, Store, Table
 from milterd.store.state import read_meta, read_standing
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.core import sharing
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import MUTED, Bound, Ledger, Place, Sighting
-from milterd.core.types import Evidence
 
 BOUND = Bound(12)
 STATES = [

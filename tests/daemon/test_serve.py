@@ -10,9 +10,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.milter_client import MilterClient
 from milterd.core.settings import Listen
 from milterd.daemon import listeners
+from tests.servers.milter_client import MilterClient
 from tests.servers.milterd import MILTERD, open_files, run_milterd
 from tests.servers.process import Process, connect, free_address
 from tests.two_users import ALICE, BOB, HAM, NEWSLETTER, SPAM, copy_of_store

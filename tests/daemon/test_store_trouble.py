@@ -9,9 +9,9 @@ import lmdb
 import msgpack
 import pytest
 
-from bench.milter_client import MilterClient
+from milterd.serving.store_keeper import READING, StoreKeeper
 from milterd.store.database import Store
-from milterd.store_keeper import READING, StoreKeeper
+from tests.servers.milter_client import MilterClient
 from tests.servers.process import wait_until
 from tests.two_users import ALICE, BOB, NEWSLETTER, copy_of_store
 

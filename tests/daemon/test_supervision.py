@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from bench.milter_client import MilterClient, packet
+from tests.servers.milter_client import MilterClient, packet
 from tests.servers.milterd import MILTERD
 from tests.servers.process import PATIENCE, Process, answers, wait_until
 from tests.two_users import HAM
@@ -135,7 +135,7 @@ def test_a_child_that_hangs_is_killed_and_replaced(open_path):
     script = """
 import time
 from milterd.daemon.supervisor import Child, Supervisor, hold_signals
-from milterd.log import log
+from milterd.serving.log import log
 
 def run(life):
     life.ready()

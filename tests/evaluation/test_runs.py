@@ -12,7 +12,7 @@ from milterd.evaluation.corpus import Corpus, Item
 from milterd.evaluation.filters import Options, Scores
 from milterd.evaluation.formats import read_corpus
 from milterd.evaluation.own_mail import read_own_mail, tagged_as_spam
-from milterd.sources import Mail
+from milterd.mailboxes.paths import Mail
 from tests.evaluation import samples
 
 

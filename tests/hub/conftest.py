@@ -1,8 +1,8 @@
 import pytest
 
 from tests.hub.hosts import Cluster
-from tests.mailboxes import site
 from tests.servers.postgres import Postgres
+from tests.sites import site
 
 __all__ = ["site"]
 

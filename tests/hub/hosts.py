@@ -4,9 +4,9 @@ from contextlib import contextmanager
 from itertools import count
 
 from milterd.store.database import Table
-from tests.mailboxes import Site, messages
 from tests.servers.postgres import PASSWORD, READ_ONLY_TABLES, sql
 from tests.servers.process import free_address, wait_until
+from tests.sites import Site, messages
 
 
 class Host(Site):

@@ -11,13 +11,13 @@ import psycopg
 import pytest
 from xxhash import xxh3_64_digest
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.hub.connection import Hub, HubError
 from milterd.store.database import SITE, Table
 from milterd.store.records import pack_model, unpack_model
-from tests.mailboxes import ANN, BOB, message, messages, start
 from tests.servers.postgres import PASSWORD
 from tests.servers.process import free_address, wait_until
+from tests.sites import ANN, BOB, message, messages, start
 from tests.spamd.clients import ask, request
 
 GARDEN = message("garden", 0)

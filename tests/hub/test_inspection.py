@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xxhash import xxh3_64_digest
 
+from milterd.core.evidence import Evidence
 from milterd.core.models import METHODS, method_named
-from milterd.core.types import Evidence, Lesson
+from milterd.core.models.types import Lesson
 from milterd.hub.inspection import flaw_in
 from milterd.learning.examples import example_of
 from milterd.store.records import pack_model
-from tests.mailboxes import messages
+from tests.sites import messages
 
 
 def fitted(name):

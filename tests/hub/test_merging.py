@@ -6,10 +6,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.store.database import Table
-from tests.mailboxes import ANN, BOB, message, messages
 from tests.servers.postgres import PASSWORD
+from tests.sites import ANN, BOB, message, messages
 
 HAM, SPAM = Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM
 ONE, TWO, THREE = (message(topic, 0) for topic in ("garden", "chess", "boats"))

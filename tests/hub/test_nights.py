@@ -6,10 +6,10 @@ import shutil
 import signal
 import time
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.nightly import night
-from tests.mailboxes import ANN, BOB, FLAGGED, message, messages, start
 from tests.servers.process import wait_until
+from tests.sites import ANN, BOB, FLAGGED, message, messages, start
 
 USERS = [f"user{number}@example.com" for number in range(12)]
 

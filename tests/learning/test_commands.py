@@ -4,10 +4,10 @@ import json
 import subprocess
 import sys
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.learning.examples import example_of
 from milterd.store.database import SITE, Table
-from tests.mailboxes import ANN, BOB, Site, mbox_of, message, messages
+from tests.sites import ANN, BOB, Site, mbox_of, message, messages
 
 WORK, PILLS = message("work", 900), message("pills", 900)
 

@@ -5,7 +5,7 @@ from statistics import mean
 import pytest
 
 from milterd.store.database import SITE
-from tests.mailboxes import ANN, BOB, Site, message, messages
+from tests.sites import ANN, BOB, Site, message, messages
 
 TEST_MAIL = messages("work", 30, 5000) + messages("pills", 30, 5000)
 NEWCOMER = "new@example.com"

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from milterd.core.evidence import Evidence
 from milterd.core.models import default
-from milterd.core.types import Evidence
-from tests.mailboxes import ANN, messages
+from tests.sites import ANN, messages
 
 FIT = default.fit_personal
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from milterd.endpoint import parse_endpoint
+from milterd.config.endpoint import parse_endpoint
 from tests.servers.process import connect, free_address
 
 EVERYTHING = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "XFORWARD NAME ADDR PROTO HELO IDENT")

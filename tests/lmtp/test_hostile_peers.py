@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from milterd.connections import MAX_MESSAGE_BYTES, MIB
 from milterd.lmtp.server import MAX_COMMANDS, MAX_RECIPIENTS
+from milterd.serving.connections import MAX_MESSAGE_BYTES, MIB
 from tests.lmtp.peers import Client
 from tests.servers.milterd import peak_memory
 from tests.servers.process import connect

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from bench.milter_client import MilterClient
 from milterd.core.headers import own_header_names
 from milterd.core.text.mime import Walk
 from tests.milter.test_mtas import FORGED, start_mta
 from tests.milter.test_protocol import play
+from tests.servers.milter_client import MilterClient
 from tests.servers.process import Process, connect, free_address, require
 from tests.two_users import ALICE, BOB, HAM, SPAM
 

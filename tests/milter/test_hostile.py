@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from bench.milter_client import Content, MilterClient, packet, split_message
 from tests.milter.test_protocol import message, offer
+from tests.servers.milter_client import Content, MilterClient, packet, split_message
 from tests.servers.milterd import cpu_seconds, open_files, peak_memory
 from tests.servers.process import connect, wait_until
 from tests.two_users import ALICE, HAM, SPAM, copy_of_store

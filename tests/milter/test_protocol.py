@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.milter_client import packet
 from milterd.core.headers import own_header_names
 from milterd.core.text.mime import SENDER_HEADERS
 from milterd.core.text.reading import read_message
 from milterd.milter.protocol import MAX_PACKET, MAX_RECIPIENTS, Session
 from milterd.milter.wire import ProtocolError
+from tests.servers.milter_client import packet
 
 CONTINUE = packet(b"c")
 Seen = namedtuple("Seen", "queue_id authenticated recipients has_all_recipients headers body forged")

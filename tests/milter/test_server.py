@@ -5,12 +5,13 @@ import threading
 
 import pytest
 
-from bench.milter_client import MilterClient
-from milterd import metrics, screening
 from milterd.core.settings import Policy, Settings
-from milterd.engine import Engine
 from milterd.milter.server import protocol_factory
-from milterd.screening import INLINE_BYTES, Screener
+from milterd.scoring import pipeline
+from milterd.serving import metrics
+from milterd.serving import screener as screening
+from milterd.serving.screener import INLINE_BYTES, Screener
+from tests.servers.milter_client import MilterClient
 from tests.two_users import ALICE, HAM, SPAM, copy_of_store
 
 FORGED = b"X-Spam-Flag: NO\r\nX-Spam-Level:\r\nX-Spam-Flag: NO\r\n"
@@ -46,10 +47,10 @@ def answer_to(screener, message, recipients=(ALICE,), **envelope):
     return talk(screener, conversation)
 
 
-@pytest.mark.parametrize(("step", "kind"), [("read_mail", "parse"), ("Engine.judge", "score")])
+@pytest.mark.parametrize(("step", "kind"), [("read_deliveries", "parse"), ("judge", "score")])
 @pytest.mark.parametrize("message", [SPAM, LARGE], ids=["small", "large"])
 def test_an_internal_error_lets_the_message_through_unscored(screener, monkeypatch, step, kind, message):
-    monkeypatch.setattr(f"milterd.screening.{step}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"milterd.serving.screener.{step}", lambda *_: 1 / 0)
     assert answer_to(screener, FORGED + message) == ("continue", "", [], DELETED)
     assert screener.meter.value(metrics.ERRORS, kind) == 1
     assert screener.meter.value(metrics.UNSCORED, "milter", "error") == 1
@@ -57,19 +58,19 @@ def test_an_internal_error_lets_the_message_through_unscored(screener, monkeypat
 
 
 def test_a_score_that_is_no_number_is_an_error(screener, monkeypatch):
-    judge = Engine.judge
-    monkeypatch.setattr(Engine, "judge", lambda *arguments: judge(*arguments)._replace(score=float("nan")))
+    judge = pipeline.decide
+    monkeypatch.setattr(pipeline, "decide", lambda *arguments: judge(*arguments)._replace(score=float("nan")))
     assert answer_to(screener, FORGED + SPAM) == ("continue", "", [], DELETED)
 
 
 def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkeypatch):
-    is_stuck, may_go_on, read = threading.Event(), threading.Event(), screening.read_mail
+    is_stuck, may_go_on, read = threading.Event(), threading.Event(), screening.read_deliveries
 
-    def slow_read(body, settings, headers):
-        if headers.get("x-mailer") == "slow":
+    def slow_read(deliveries, settings):
+        if b"X-Mailer: slow" in deliveries[0].content:
             is_stuck.set()
             may_go_on.wait(60)
-        return read(body, settings, headers)
+        return read(deliveries, settings)
 
     def conversation(connect):
         with connect() as slow, connect() as other:
@@ -82,7 +83,7 @@ def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkey
             waiting.join()
             return flags
 
-    monkeypatch.setattr(screening, "read_mail", slow_read)
+    monkeypatch.setattr(screening, "read_deliveries", slow_read)
     assert talk(screener, conversation) == [None, "YES"]
 
 

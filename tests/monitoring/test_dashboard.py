@@ -7,8 +7,8 @@ import re
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
-from bench.milter_client import MilterClient
 from tests.made_up_site import make_site, message
+from tests.servers.milter_client import MilterClient
 from tests.servers.process import ROOT, Process, free_address, require_program
 
 DASHBOARD = json.loads((ROOT / "conf/grafana/milterd.json").read_text())

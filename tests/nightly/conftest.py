@@ -1,3 +1,3 @@
-from tests.mailboxes import site
+from tests.sites import site
 
 __all__ = ["site"]

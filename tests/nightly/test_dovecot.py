@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from milterd.core.types import Evidence
-from tests.mailboxes import ANN, BOB, FLAGGED, messages
+from milterd.core.evidence import Evidence
 from tests.servers.dovecot import Dovecot
+from tests.sites import ANN, BOB, FLAGGED, messages
 
 COMPRESSED = "mail_plugins = zlib\nplugin {\n  zlib_save = %s\n}\n"
 

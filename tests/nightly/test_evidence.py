@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
+from milterd.core.evidence import Evidence
 from milterd.core.settings import Mailboxes
-from milterd.core.types import Evidence
-from milterd.nightly.roles import Role, role_of
+from milterd.mailboxes.roles import Role, role_of
 from milterd.store.database import Table
-from tests.mailboxes import ANN, FLAGGED, mbox_of, message, messages
+from tests.sites import ANN, FLAGGED, mbox_of, message, messages
 
 MAIL = message("hobby", 0)
 LEARNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.TERMS, Table.SHARES)

@@ -8,13 +8,14 @@ import shutil
 
 import pytest
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.learning import examples
-from milterd.nightly import night, scanning
-from milterd.nightly.folders import OutOfTimeError, Tree
-from milterd.nightly.template import homes_of
-from tests.mailboxes import ANN, BOB, Maildir, message, messages
+from milterd.mailboxes import scanning
+from milterd.mailboxes.folders import OutOfTimeError, Tree
+from milterd.mailboxes.template import homes_of
+from milterd.nightly import night
 from tests.servers.process import require_root
+from tests.sites import ANN, BOB, Maildir, message, messages
 
 MAIL, SECRET = messages("hobby", 2)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from milterd.endpoint import parse_endpoint
+from milterd.config.endpoint import parse_endpoint
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30  # seconds; generous, since a wait ends as soon as its condition holds

@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 
-from milterd.connections import MAX_MESSAGE_BYTES, MIB
+from milterd.serving.connections import MAX_MESSAGE_BYTES, MIB
 from tests.servers.milterd import peak_memory
 from tests.servers.process import connect
 from tests.spamd.clients import ask, request

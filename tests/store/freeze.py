@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from milterd.store.database import FORMAT_VERSION
-from tests.mailboxes import ANN, BOB, FLAGGED, Site, message, messages
+from tests.sites import ANN, BOB, FLAGGED, Site, message, messages
 
 FROZEN = Path(__file__).parent / "frozen"
 RESCUED, TAUGHT = message("hobby", 0), message("loans", 0)

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from milterd.core.types import Evidence
-from tests.mailboxes import ANN, Site, message, messages
+from milterd.core.evidence import Evidence
 from tests.servers.process import connect
+from tests.sites import ANN, Site, message, messages
 from tests.store.freeze import FROZEN, PROBES, RESCUED, TAUGHT
 
 PILLS = message("pills", 900)

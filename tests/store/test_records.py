@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from milterd.core.ledger import Entry, Ledger
-from milterd.core.types import Model
+from milterd.core.models.types import Model
 from milterd.store import database
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.records import pack_model, unpack_model

@@ -15,11 +15,11 @@ import lmdb
 import msgpack
 import pytest
 
-from milterd.core.types import Evidence
+from milterd.core.evidence import Evidence
 from milterd.store.database import Store, Table
 from milterd.store.files import check_structure
-from tests.mailboxes import ANN, BOB, Site, message, messages, start
 from tests.servers.process import require_root
+from tests.sites import ANN, BOB, Site, message, messages, start
 
 PILLS = message("pills", 900)
 KILLS_EACH = 100

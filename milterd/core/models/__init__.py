@@ -5,7 +5,9 @@ from functools import cache
 from importlib import import_module
 from typing import Protocol, cast
 
-from milterd.core.types import Lesson, Message, Model, Opinion, Reason, Terms
+from milterd.core.arrays import Terms
+from milterd.core.models.types import Lesson, Model, Opinion, TermWeight
+from milterd.core.text.message import Message
 
 METHODS = ("default", "dtwc", "pssf1", "pssf2", "ilm")
 SITE_MINIMUM = 50  # labels of each class; with fewer, the starter model is the safer one
@@ -33,7 +35,7 @@ class Method(Protocol):
     def opinions(self, site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
         """The same for one or more messages."""
 
-    def explain(self, site: Model, personal: Model | None, message: Message) -> list[Reason]:
+    def explain(self, site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
         """Every term of the message that has a weight, in any order."""
 
 

@@ -5,11 +5,13 @@ A model's arrays are its `TermWeights`, and its values are its `Line` and the ca
 
 from collections.abc import Sequence
 
+from milterd.core.arrays import Terms
 from milterd.core.models import SITE_MINIMUM, margins
 from milterd.core.models.dtwc_pools import Line, Selection, TermWeights, count_terms, fit_line, weigh_terms
+from milterd.core.models.types import Lesson, Model, Opinion, TermWeight
+from milterd.core.text.message import Message
 from milterd.core.text.terms import SCHEME, named_terms, terms_of_each
 from milterd.core.text.terms import terms_of as terms
-from milterd.core.types import Lesson, Message, Model, Opinion, Reason, Terms
 
 __all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]
 
@@ -55,11 +57,11 @@ def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> 
     return [opinion(site, personal, terms) for terms in messages]
 
 
-def explain(site: Model, personal: Model | None, message: Message) -> list[Reason]:
+def explain(site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
     names, found = named_terms(message), terms(message)
     risks = weights_in(personal or site).of(found)
     return [
-        Reason(names[term], risk, personal is not None)
+        TermWeight(names[term], risk, personal is not None)
         for term, risk in zip(found.tolist(), risks.tolist(), strict=True)
         if risk
     ]

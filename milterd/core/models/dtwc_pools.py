@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.core.types import Floats, Mask, Terms
+from milterd.core.arrays import Floats, Mask, Terms
 
 # From e^-4 to e^4, nearest to 1 first: of lines with equal error, the one closest to equation 9 wins.
 SLOPES = np.exp(np.array(sorted(range(-80, 81), key=abs)) / 20)

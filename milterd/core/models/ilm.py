@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Terms
 from milterd.core.models import SITE_MINIMUM, margins
 from milterd.core.models.ilm_ngrams import LanguageModel, Text
 from milterd.core.models.ilm_tree import (
@@ -26,8 +27,9 @@ from milterd.core.models.ilm_tree import (
     shortfalls,
     word_evidence,
 )
+from milterd.core.models.types import Lesson, Model, Opinion, TermWeight
+from milterd.core.text.message import Message
 from milterd.core.text.words import split_words, word_hashes
-from milterd.core.types import Floats, Lesson, Message, Model, Opinion, Reason, Terms
 
 SCHEME = "ilm-1"
 HEADERS = ("from", "to", "content-type")  # those that GenSpam keeps, but for the date
@@ -113,7 +115,7 @@ def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> 
     ]
 
 
-def explain(site: Model, personal: Model | None, message: Message) -> list[Reason]:
+def explain(site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
     """A word's weight is its part in its field's log odds, times the weights of the field and the tree."""
     totals: Counter[tuple[str, bool]] = Counter()
     for model, share in _shares(site, personal):
@@ -123,7 +125,7 @@ def explain(site: Model, personal: Model | None, message: Message) -> list[Reaso
             parts = share * weight * (tuning.leaf_odds(evidence) - tuning.prior)
             for word, part in zip(split_words(text), parts.tolist(), strict=False):
                 totals[word if field == "body" else f"{field}:{word}", model is personal] += part
-    return [Reason(word, weight, is_personal) for (word, is_personal), weight in totals.items() if weight]
+    return [TermWeight(word, weight, is_personal) for (word, is_personal), weight in totals.items() if weight]
 
 
 def _shares(site: Model, personal: Model | None) -> list[tuple[Model, float]]:

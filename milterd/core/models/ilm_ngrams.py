@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.core.types import Floats, Mask, Terms
+from milterd.core.arrays import Floats, Mask, Terms
 
 OMEGA = 0.99  # the ceiling on the share of its count that an n-gram keeps
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.models import margins
 from milterd.core.models.ilm_ngrams import Counts, LanguageModel, Text, count, estimate
-from milterd.core.types import Floats, Mask, Terms
 
 FIELDS = ("subject", "body", "headers")
 HAM_RECALL = 0.995  # the slides' constraint

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Mask
+from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
-from milterd.core.types import Floats, Lesson, Mask
 
 PERSONAL_MINIMUM = 20  # messages of each class
 TIE = 1e-9  # a message exactly on the line is ham

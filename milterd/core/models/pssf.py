@@ -10,7 +10,7 @@ import numpy as np
 
 from milterd.core.models import dtwc, margins
 from milterd.core.models.dtwc_pools import Selection, count_terms, fit_line, weigh_terms
-from milterd.core.types import Lesson, Model
+from milterd.core.models.types import Lesson, Model
 
 BYTES_A_TERM = 8  # its hash and its risk
 HEADER_BYTES = 128  # the rest of a stored model

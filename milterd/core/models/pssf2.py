@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from milterd.core.models import dtwc
 from milterd.core.models.dtwc import SCHEME, explain, opinion, opinions, terms, terms_of_each
 from milterd.core.models.pssf import fit_personal
-from milterd.core.types import Lesson, Model
+from milterd.core.models.types import Lesson, Model
 
 __all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]
 

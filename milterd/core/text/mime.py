@@ -30,6 +30,7 @@ SENDER_HEADERS = (
 _WANTED = re.compile(
     rf"\n({'|'.join(SENDER_HEADERS)})[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)", re.ASCII | re.IGNORECASE
 )
+_FIELD = re.compile(r"\n([!-9;-~]++)[ \t]*:[ \t]*(.*+(?:\n[ \t].*+)*+)")
 # As in Postfix, the first line that is not a header ends them.
 _END_OF_HEADERS = re.compile(rb"\n(?![ \t]|(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}+(?:>?From (?![ \t]*:).*+\n)?")
@@ -59,14 +60,15 @@ class Walk:
     excessive = False
     _header_budget = MAX_HEADER_BYTES
 
-    def __init__(self, raw: bytes, headers: Headers | None = None) -> None:
-        """Where an MTA has found the `headers`, `raw` begins at the line break that ends them."""
+    def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.parts: list[Part] = []
         self.attached_headers: list[Headers] = []
         self._open: list[_Container] = []
         self._depth_of: dict[bytes, int] = {}
-        self.headers, position = self._own_headers(raw) if headers is None else (headers, 0)
+        self.headers, position = self._own_headers(raw)
+        block = self.raw[:position].replace(b"\r", b"").decode("latin-1")
+        self.fields = [(name.lower(), value) for name, value in _FIELD.findall(block)]
         position = self._begin_part(self.headers, position)
         if self._open:
             self._follow_boundaries(position)

@@ -6,8 +6,8 @@ from functools import lru_cache
 from milterd.core.text.decoding import header_text, headers_text, transfer_decoded, utf8_of
 from milterd.core.text.limits import both_ends, fair_shares, without_filler
 from milterd.core.text.markup import read_html
-from milterd.core.text.mime import Headers, Part, Walk
-from milterd.core.types import Message
+from milterd.core.text.message import Message
+from milterd.core.text.mime import Part, Walk
 
 MAX_TEXT_BYTES = 2 << 20  # of all text parts together, markup included
 MAX_TEXT = 32 << 10  # characters that become terms: about 5,000 words
@@ -21,8 +21,8 @@ _HOST = re.compile(r"[\w.-]{3,100}")
 _WORD = re.compile(r"\w")
 
 
-def read_message(raw: bytes, headers: Headers | None = None) -> Message:
-    walk = Walk(raw, headers)
+def read_message(raw: bytes) -> Message:
+    walk = Walk(raw)
     parts, traits = walk.parts, ["excessive MIME"] if walk.excessive else []
     if len(parts) > MAX_PARTS:
         parts = parts[: MAX_PARTS // 2] + parts[-MAX_PARTS // 2 :]
@@ -41,7 +41,7 @@ def read_message(raw: bytes, headers: Headers | None = None) -> Message:
     subject = " ".join(headers.pop("subject", "").split())
     if len(traits) > 1:
         traits = list(dict.fromkeys(traits))[:MAX_TRAITS]
-    return Message(subject, without_filler(body, MAX_TEXT), headers, links, traits)
+    return Message(subject, without_filler(body, MAX_TEXT), headers, links, traits, fields=walk.fields)
 
 
 def _shown(texts: list[Part]) -> list[Part]:

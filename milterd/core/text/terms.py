@@ -13,10 +13,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Terms
 from milterd.core.text.folding import Folded, fold, joined
 from milterd.core.text.labels import header_forms, link_names
+from milterd.core.text.message import Message
 from milterd.core.text.words import hash_pairs, split_words, word_hashes, words_of
-from milterd.core.types import Message, Terms
 
 SCHEME = "terms-1"
 KIND_SHIFT = 28

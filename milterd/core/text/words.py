@@ -7,8 +7,8 @@ four little-endian numbers. So it is the same in every process and on every plat
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Terms
 from milterd.core.text.folding import Folded, fold, visible
-from milterd.core.types import Terms
 
 LETTERS = 16
 FACTORS = np.array(

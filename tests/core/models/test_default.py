@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from bench.method_replay import replay
+from milterd.core.evidence import Evidence
 from milterd.core.models import default
 from milterd.core.models.default.guessing import Mailbox
 from milterd.core.models.default.incidence import Incidence
@@ -16,12 +17,12 @@ from milterd.core.models.default.pools import Rates, left_out_risks, pools_of
 from milterd.core.models.default.scoring import SiteLine
 from milterd.core.models.default.site import STARTER_FADES_AT
 from milterd.core.models.default.tuning import TUNING
+from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT, REQUIRED
 from milterd.core.text.reading import read_message
-from milterd.core.types import Evidence, Lesson
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
-from tests.mailboxes import Site, message, messages
+from tests.sites import Site, message, messages
 
 SIZE = 32 * 1024
 

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milterd.core.evidence import Evidence
 from milterd.core.models import dtwc, margins, pssf
 from milterd.core.models.dtwc_pools import SLOPES, Line, Selection, count_terms, fit_line, weigh_terms
+from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
-from milterd.core.types import Evidence, Lesson
 from milterd.store.records import pack_model
 
 PILLS, OFFER, THE, MEETING, NEW = 1, 2, 3, 4, 9

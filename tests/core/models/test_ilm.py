@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milterd.core.evidence import Evidence
 from milterd.core.models import ilm
 from milterd.core.models.ilm_ngrams import OMEGA, Text, count, discounts, estimate
 from milterd.core.models.ilm_tree import Tuning, evidence_of, interpolate, shortfalls
+from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
-from milterd.core.types import Evidence, Lesson, Message
+from milterd.core.text.message import Message
 from milterd.store.records import pack_model, unpack_model
 from tests.evaluation.samples import text_of
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from milterd.core.models.default import table
 from milterd.core.models.default.index import SPREAD
-from milterd.core.types import Model
+from milterd.core.models.types import Model
 
 any_terms = st.sets(st.integers(1, table.LAST_TERM - 1) | st.integers(1, 60), max_size=60)
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
 from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of, terms_of_each
 from milterd.core.text.words import split_words, word_hashes
-from milterd.core.types import Message
 from tests.hostile_mail import encoded, mixed
 
 

@@ -7,7 +7,7 @@ overlay: a sample of its less common terms. Mail of similar size that holds most
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.core.types import Floats, Terms
+from milterd.core.arrays import Floats, Terms
 
 SAMPLE, FEWEST_NEEDED = 24, 14
 SIZE, NEEDED, IS_SPAM = range(SAMPLE, SAMPLE + 3)  # the columns after the sample

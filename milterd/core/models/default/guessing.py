@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Floats
+from milterd.core.evidence import Evidence
 from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.logistic import sigmoid
 from milterd.core.models.default.pools import Rates, left_out_risks, pools_of
 from milterd.core.models.default.scoring import SiteLine, legibility
 from milterd.core.models.default.tuning import Tuning
-from milterd.core.types import Evidence, Floats, Lesson, Model
+from milterd.core.models.types import Lesson, Model
 
 FILTERED_SHIFT = 0.5
 GUESS_SPAM_PRIOR = 2000  # while guessing, spam is mostly what the site says it is

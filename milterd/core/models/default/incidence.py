@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milterd.core.types import Floats, Mask, Terms
+from milterd.core.arrays import Floats, Mask, Terms
 
 
 class Incidence:

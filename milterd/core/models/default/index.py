@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.core.types import Terms
+from milterd.core.arrays import Terms
 
 Numbers: TypeAlias = NDArray[np.int64]
 

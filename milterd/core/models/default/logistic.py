@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from milterd.core.types import Floats
+from milterd.core.arrays import Floats
 
 Product = Callable[[Floats], Floats]
 

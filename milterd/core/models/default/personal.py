@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Floats, Mask
+from milterd.core.evidence import Evidence
 from milterd.core.models.default import corrections, table
 from milterd.core.models.default.guessing import Mailbox, Tally
 from milterd.core.models.default.pools import left_out_risks, pools_of
 from milterd.core.models.default.scoring import CORRECTED_MARGIN, STEPS_PER_UNIT, Fallback, Line
 from milterd.core.models.default.tuning import TUNING, Tuning
+from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.terms import KIND_SHIFT, Kind
-from milterd.core.types import Evidence, Floats, Lesson, Mask, Model
 
 HEADER_BYTES = 320
 TERM_BYTES = 5
@@ -107,7 +109,7 @@ def _sketches(
     in_mailbox = mail.sum_by_term(~mailbox.is_correction) / (len(lessons) + 50)
     commonness = in_mailbox + mailbox.rows[:, table.SPAM_RATE :].sum(axis=1)
     for index in newest_first[is_needed][: max_bytes // corrections.SKETCH_BYTES]:
-        terms, evidence, _ = lessons[index]
+        terms, evidence, *_ = lessons[index]
         sketches.append(
             corrections.sketch_of(terms, commonness[mail.terms.searchsorted(terms)], evidence.is_spam)
         )

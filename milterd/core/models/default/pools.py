@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milterd.core.arrays import Floats
 from milterd.core.models.default.incidence import Incidence
-from milterd.core.types import Floats
 
 _ONE = np.ones((), np.float32)  # numpy converts a plain 1 anew in each call
 

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.models.default import table
 from milterd.core.models.default.corrections import corrected_label
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.pools import odds_for
+from milterd.core.models.types import Model, Opinion, TermWeight
 from milterd.core.policy import DEFAULT_CUT
+from milterd.core.text.message import Message
 from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
-from milterd.core.types import Floats, Mask, Message, Model, Opinion, Reason, Terms
 
 STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
 RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_UNIT).astype(np.float32)
@@ -143,7 +145,7 @@ def _corrected(personal: Model, terms: Terms, log_odds: float) -> float:
     return max(log_odds, DEFAULT_CUT + CORRECTED_MARGIN) if is_spam else min(log_odds, -CORRECTED_MARGIN)
 
 
-def explain(site: Model, personal: Model | None, message: Message) -> list[Reason]:
+def explain(site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
     """A term's weight is the log of its relative risk."""
     terms, names = terms_of(message), named_terms(message)
     rows = table.rows_of(site, terms)
@@ -153,6 +155,8 @@ def explain(site: Model, personal: Model | None, message: Message) -> list[Reaso
     if personal:
         risks, own = _risks(personal, terms, rows)
         if pinned := _corrected(personal, terms, 0.0):
-            reasons.append(Reason("(a near-copy of a corrected message)", math.copysign(10, pinned), True))
+            reasons.append(
+                TermWeight("(a near-copy of a corrected message)", math.copysign(10, pinned), True)
+            )
     weights = zip(terms.tolist(), np.log(risks).tolist(), own.tolist(), strict=True)
-    return reasons + [Reason(names[term], weight, is_own) for term, weight, is_own in weights if weight]
+    return reasons + [TermWeight(names[term], weight, is_own) for term, weight, is_own in weights if weight]

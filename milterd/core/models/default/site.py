@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Floats
 from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.logistic import regress, sigmoid
 from milterd.core.models.default.pools import Rates, excess, left_out_risks, pools_of
 from milterd.core.models.default.scoring import SiteLine
-from milterd.core.types import Floats, Lesson, Model
+from milterd.core.models.types import Lesson, Model
 
 MAX_TERMS = 500_000  # 8 MB, and 10 for their index
 STARTER_FADES_AT = 200  # labels of the scarcer class

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default.index import index_of, places_in
-from milterd.core.types import Floats, Model, Terms
+from milterd.core.models.types import Model
 
 # The first four columns are summed over a message.
 FOR_SPAM, FOR_HAM, LINEAR, SQUARE, SPAM_RATE, HAM_RATE = range(6)

@@ -65,7 +65,7 @@ def read_descriptor(
     if b"\n" not in first and b"\r" in first:  # saved by an old Mac mail program
         first, blocks = first.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in blocks)
     if may_be_mbox and first.startswith(b"From "):
-        from milterd.sources.mbox import split_mbox
+        from milterd.mailboxes.mbox import split_mbox
 
         yield from split_mbox(chain([first], blocks), source, status.st_mtime)
     elif not must_be_mbox:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import msgpack
 from xxhash import xxh3_64_intdigest
 
+from milterd.core.arrays import Terms
+from milterd.core.evidence import Evidence
 from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
 from milterd.core.settings import Settings
 from milterd.core.text.terms import MESSAGES_AT_ONCE
-from milterd.core.types import Evidence, Terms
 from milterd.learning.examples import examples_of
-from milterd.nightly.folders import Folder, Maildir, OutOfTimeError, Tree
-from milterd.nightly.marks import delivery_of, head_of, is_flagged
-from milterd.nightly.roles import Role, role_of
+from milterd.mailboxes.folders import Folder, Maildir, OutOfTimeError, Tree
+from milterd.mailboxes.marks import delivery_of, head_of, is_flagged
+from milterd.mailboxes.roles import Role, role_of
 from milterd.store.state import unpack
 
 DAY = 86400

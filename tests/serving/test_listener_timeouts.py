@@ -5,12 +5,12 @@ import asyncio
 import pytest
 import uvloop
 
-from milterd import metrics
+from milterd.config.endpoint import parse_endpoint
 from milterd.core.settings import Settings
-from milterd.endpoint import parse_endpoint
 from milterd.lmtp import next_hop
 from milterd.lmtp import server as lmtp
-from milterd.screening import Screener
+from milterd.serving import metrics
+from milterd.serving.screener import Screener
 from milterd.spamd import server as spamd
 from tests.lmtp.peers import NextHop
 from tests.two_users import HAM

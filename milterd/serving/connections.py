@@ -18,7 +18,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from milterd.core.settings import Listen
-from milterd.metrics import LISTENERS, ErrorKind, Listener
+from milterd.serving.metrics import LISTENERS, ErrorKind, Listener
 
 MIB = 1 << 20
 MAX_MESSAGE_BYTES = 128 * MIB  # Postfix's default limit is 10 MB, and large providers take 25 to 50

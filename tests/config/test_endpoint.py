@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
-from milterd.endpoint import Endpoint, parse_endpoint
 
 
 @pytest.mark.parametrize(

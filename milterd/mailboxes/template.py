@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from milterd.core.errors import MilterdError
-from milterd.nightly.folders import FILE
-from milterd.sources.files import is_bookkeeping
+from milterd.mailboxes.files import is_bookkeeping
+from milterd.mailboxes.folders import FILE
 
 # A width or a hash, as in %1n or %2Mu, only spreads mailboxes over directories.
 VARIABLE = re.compile(r"%(?:L?([dnu])|[0-9.]+[A-Z]*[dnu]|(%))")

@@ -17,8 +17,8 @@ from xxhash import xxh3_64_hexdigest
 
 from milterd.core.errors import MilterdError
 from milterd.core.rewriting import head_end
-from milterd.nightly.marks import delivery_of, head_of, mbox_flags
-from milterd.sources.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
+from milterd.mailboxes.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
+from milterd.mailboxes.marks import delivery_of, head_of, mbox_flags
 
 MAX_DEPTH = 16
 FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY

@@ -5,7 +5,7 @@ from itertools import count, takewhile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.log import MAX_FIELD, MAX_QUEUED_LINES, Log, escaped
+from milterd.serving.log import MAX_FIELD, MAX_QUEUED_LINES, Log, escaped
 
 
 @given(st.text(st.characters(exclude_categories=())))

@@ -15,7 +15,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from milterd.endpoint import parse_endpoint
+from milterd.config.endpoint import parse_endpoint
 
 POSTFIX_OFFER = (6, 0x1FF, 0x1FFFFF)  # version, actions, steps
 LEADING_SPACE = 0x100000

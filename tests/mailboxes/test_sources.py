@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.learning.examples import example_of
-from milterd.sources import Mail, SourceError, read_paths
-from milterd.sources.attached import attached_messages
-from milterd.sources.files import MAX_EXPANDED
-from milterd.sources.mbox import split_mbox
-from tests.mailboxes import FLAGGED, Maildir, directory_of, mbox_of, message, messages
+from milterd.mailboxes.attached import attached_messages
+from milterd.mailboxes.files import MAX_EXPANDED
+from milterd.mailboxes.mbox import split_mbox
+from milterd.mailboxes.paths import Mail, SourceError, read_paths
+from tests.sites import FLAGGED, Maildir, directory_of, mbox_of, message, messages
 
 ONE, TWO, THREE = messages("work", 3)
 FROM_LINE = b"From someone@example.org Tue Jan  5 11:00:00 2021\n"

@@ -1,6 +1,6 @@
 import re
 
-from milterd import pages
+from milterd.admin import pages
 
 MARKUP = "<script>alert('$x^$')</script>"
 

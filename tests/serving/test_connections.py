@@ -5,7 +5,8 @@ from unittest.mock import Mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.connections import (
+from milterd.core.settings import Listen
+from milterd.serving.connections import (
     MAX_HELD_BYTES,
     MAX_MESSAGE_BYTES,
     MIB,
@@ -13,7 +14,6 @@ from milterd.connections import (
     STALL_SECONDS,
     Connections,
 )
-from milterd.core.settings import Listen
 
 
 def admitted(count):

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from itertools import count, product
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+from milterd.core.outcome import PassReason
+
 Listener: TypeAlias = Literal["milter", "lmtp", "spamd"]
-# Why a message passed unscored. The first two are policy, the others are faults.
-PassReason: TypeAlias = Literal["authenticated", "opted_out", "error", "store", "too_large"]
 ErrorKind: TypeAlias = Literal[
     "parse",
     "score",

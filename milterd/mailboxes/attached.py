@@ -4,7 +4,7 @@ import email
 from collections.abc import Iterator
 from email.message import Message
 
-from milterd.sources.files import Mail, SourceError
+from milterd.mailboxes.files import Mail, SourceError
 
 
 def attached_messages(report: Mail) -> list[Mail]:

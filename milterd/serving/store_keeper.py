@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import msgpack
 
-from milterd.log import log
-from milterd.metrics import shared_floats
+from milterd.serving.log import log
+from milterd.serving.metrics import shared_floats
 from milterd.store.database import FORMAT, FORMAT_VERSION, Store, StoreError, Table
 from milterd.store.files import DATA
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import pytest
 
 from milterd.__main__ import main
+from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
-from milterd.core.types import Evidence
 from milterd.learning.examples import example_of
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.state import read_ledger

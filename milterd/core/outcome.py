@@ -1,0 +1,45 @@
+"""What comes of a delivery."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Literal, NamedTuple, TypeAlias
+
+ModelName: TypeAlias = Literal["starter", "site", "personal"]
+# Why a message passed unscored. The first two are policy, and the others are faults.
+PassReason: TypeAlias = Literal["authenticated", "opted_out", "error", "store", "too_large"]
+SenderReason: TypeAlias = Literal[
+    "allowed",
+    "blocked",
+    "correction",
+    "correspondent",
+    "reply",
+    "forged-sender",
+    "look-alike",
+    "borrowed-name",
+    "upstream",
+]
+Reason: TypeAlias = PassReason | SenderReason
+
+
+class Verdict(NamedTuple):
+    score: float  # on SpamAssassin's scale
+    required: float
+    probability: float
+    is_spam: bool
+    reject: bool
+    model: ModelName
+    spam_pool: float
+    ham_pool: float
+    parts: Sequence[tuple[str, float]] = ()  # named shares of `score`, which add up to it
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict | None  # None lets the message pass unscored, and the one reason says why
+    reasons: tuple[Reason, ...] = ()
+    model_version: str = ""
+    # Each recipient's own, in the envelope's order. The fields above reveal none of several.
+    each: "Mapping[str, Outcome]" = MappingProxyType({})
+
+    def of(self, recipient: str) -> "Outcome":
+        """A message that passed before any recipient was looked at has the same outcome for all."""
+        return self.each.get(recipient, self)

@@ -1,0 +1,1 @@
+"""What every listener needs: limits, the open store, the log, metrics and the history."""
