@@ -1,0 +1,42 @@
+"""Reads the verdicts that spam filters leave in a message's headers. None means that there is none."""
+
+import re
+from collections.abc import Sequence
+
+from milterd.core.text.message import Field
+
+# By header: how its value starts on spam, and on ham.
+_STARTS = {
+    "x-spam-status": ("yes", "no"),  # SpamAssassin and its imitators
+    "x-spamd-result": (r"\w+: *true", r"\w+: *false"),  # rspamd
+    "x-bogosity": ("spam|yes", "ham|no|unsure"),
+    "x-dspam-result": ("spam", "innocent|whitelisted"),
+    "x-rspamd-action": ("reject|add header|rewrite subject", "no action|greylist|soft reject"),
+    "x-spam-flag": ("yes|true", "no|false"),
+    "x-spam": ("yes|true", "no|false"),
+}
+_VALUES = {name: re.compile(rf"\s*(?:({spam})|{ham})\b", re.I) for name, (spam, ham) in _STARTS.items()}
+_TAGGED_SUBJECT = re.compile(r"\s*(?:\*{2,5} ?|[\[{])spam\b", re.I)
+
+
+def own_verdict(fields: Sequence[Field], prefix: str) -> bool | None:
+    """From the headers of our names. No sender can have written those in mail that has passed milterd."""
+    names = (f"{prefix}-flag".lower(), f"{prefix}-status".lower())
+    return next((value.lstrip()[:3].lower() == "yes" for name, value in fields if name in names), None)
+
+
+def header_verdict(fields: Sequence[Field]) -> bool | None:
+    """From any known filter's headers. A sender can write these too, so no "ham" outweighs a "spam"."""
+    verdicts = [
+        bool(found[1])
+        for name, value in fields
+        if (known := "x-spam-flag" if name.endswith("spam-flag") else name) in _VALUES
+        and (found := _VALUES[known].match(value))
+    ]
+    return any(verdicts) if verdicts else None
+
+
+def tagged_as_spam(fields: Sequence[Field]) -> bool | None:
+    """From those headers, or from a tag at the start of the Subject."""
+    is_tagged = any(name == "subject" and _TAGGED_SUBJECT.match(value) for name, value in fields)
+    return is_tagged or header_verdict(fields)
