@@ -2,8 +2,12 @@
 
 Letter case, accents, styled and look-alike letters all fold to plain lower-case letters, and
 invisible characters vanish. Other alphabets fold to bytes above 127, and all else to zero.
+
+Stored terms depend on how ordinary words fold. So only the commonest look-alikes fold everywhere.
+The rest of Unicode's confusables (UTS #39) fold in words that mix scripts, which no ordinary word does.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import accumulate
@@ -13,10 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 # A table entry is the folded byte, plus these flags.
-KNOWN, DROPPED, INVISIBLE, LOOK_ALIKE, STYLED, UNSPACED, LATIN = (0x100 << bit for bit in range(7))
+KNOWN, DROPPED, INVISIBLE, LOOK_ALIKE, STYLED, UNSPACED, LATIN, CONFUSABLE = (
+    0x100 << bit for bit in range(8)
+)
 
 _ASCII = bytes(ord(chr(c).lower()) if c < 128 and chr(c).isalnum() else 0 for c in range(256))
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HALFWIDTH", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+_REVERSED_OUT = ("NEGATIVE CIRCLED LATIN", "NEGATIVE SQUARED LATIN")
+_STYLES = ("MATHEMATICAL", "CIRCLED", "SQUARED", *_REVERSED_OUT)
+_WORD = re.compile(rb"[^\0]+")
 _BLANK_LETTERS = "\u034f\u115f\u1160\u17b4\u17b5\u3164\uffa0"
 # Cyrillic and Greek letters, and a few others, that pass for Latin ones.
 _LOOK_ALIKES = {
@@ -71,10 +80,19 @@ def fold(text: str, marks: Sequence[int] = ()) -> Folded:
     if flags & DROPPED:
         kept = (entries & DROPPED == 0).nonzero()[0]
         points, entries, marks = points[kept], entries[kept], kept.searchsorted(marks).tolist()
-    if flags & LOOK_ALIKE and _mixes_scripts(entries):
+    letters = folded = entries.astype(np.uint8).tobytes()
+    if flags & CONFUSABLE:
+        letters = _unmasked(folded, points, entries)
+    if letters != folded or (flags & LOOK_ALIKE and _mixes_scripts(entries)):
         tricks += ("look-alike letters",)
     unspaced = points * (entries & UNSPACED != 0) if flags & UNSPACED else None
-    return Folded(entries.astype(np.uint8).tobytes(), marks, tricks, unspaced)
+    return Folded(letters, marks, tricks, unspaced)
+
+
+def plain_letter(character: str) -> str:
+    """The ASCII letter or digit that it always folds to, if any."""
+    byte = int(_look_up(character)[1][0]) & 255
+    return chr(byte) if 0 < byte < 128 else ""
 
 
 def joined(foldings: Sequence[Folded]) -> Folded:
@@ -117,6 +135,31 @@ def _mixes_scripts(entries: NDArray[np.uint16]) -> bool:
     return bool(np.any((entries[:-1] | entries[1:]) & (LATIN | LOOK_ALIKE) == LATIN | LOOK_ALIKE))
 
 
+def _unmasked(letters: bytes, points: NDArray[np.uint32], entries: NDArray[np.uint16]) -> bytes:
+    """Folds the confusables of each word that mixes scripts and would then be all Latin."""
+    pairs, blocks = entries[:-1] | entries[1:], points >> 8
+    is_seam = (pairs & CONFUSABLE != 0) & (pairs & (LATIN | LOOK_ALIKE) != 0) & (blocks[:-1] != blocks[1:])
+    is_seam |= (pairs & LOOK_ALIKE != 0) & (pairs & LATIN != 0)
+    if not is_seam.any():
+        return letters
+    from milterd.core.text.confusables import LATIN_FOR
+
+    unmasked, end = bytearray(letters), 0
+    for seam in is_seam.nonzero()[0].tolist():
+        if seam >= end and (rest := _WORD.match(letters, seam)):
+            start, end = letters.rfind(0, 0, seam) + 1, rest.end()
+            spelled = zip(letters[start:end], points[start:end].tolist(), strict=True)
+            word = "".join(chr(b) if b < 128 else LATIN_FOR.get(chr(point), "\x80") for b, point in spelled)
+            if word.isascii() and not _is_mostly_cyrillic_or_greek(points[start:end]):
+                unmasked[start:end] = word.encode()
+    return bytes(unmasked)
+
+
+def _is_mostly_cyrillic_or_greek(word: NDArray[np.uint32]) -> bool:
+    """Then the Latin letters are the disguise, and the word folds like its honest spelling already."""
+    return bool(word.max() < 0x500 and 2 * np.count_nonzero(word >= 0x370) > len(word))
+
+
 def _entry(character: str) -> int:
     category, name = unicodedata.category(character), unicodedata.name(character, "")
     if category == "Cf" or character in _BLANK_LETTERS or name.startswith("VARIATION"):
@@ -128,12 +171,23 @@ def _entry(character: str) -> int:
     bare = "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
     if len(bare) != 1:
         bare = character
-    if "SMALL CAPITAL" in name and name[-2] == " ":
+    if ("SMALL CAPITAL" in name or name.startswith(_REVERSED_OUT)) and name[-2] == " ":
         bare = name[-1]
     letter = bare.lower()[0]
     if letter.isascii():
-        styled = STYLED if letter.isalpha() and name.startswith(("MATHEMATICAL", "CIRCLED", "SQUARED")) else 0
+        styled = STYLED if letter.isalpha() and name.startswith(_STYLES) else 0
         return _ASCII[ord(letter)] | styled | (LATIN if letter.isalpha() else 0)
     if look_alike := _LOOK_ALIKES.get(bare) or _LOOK_ALIKES.get(letter):
         return ord(look_alike) | LOOK_ALIKE
-    return 128 | ord(letter) & 127 if category[0] in "LMN" else 0
+    if category[0] not in "LMN":
+        return 0
+    return 128 | ord(letter) & 127 | (CONFUSABLE if _is_confusable(character) else 0)
+
+
+def _is_confusable(character: str) -> bool:
+    """Not the Latin letters that languages use beside ASCII ones, such as the Turkish dotless i."""
+    if character < "\u0370" or "\u1e00" <= character <= "\u1eff" or not character.isalpha():
+        return False
+    from milterd.core.text.confusables import LATIN_FOR
+
+    return character in LATIN_FOR and unicodedata.bidirectional(character) == "L"

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
+from milterd.core.text.domains import MAX_HOST, provider_domain, registered_domain
+
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@([\w.-]+)")
 _ZONE = re.compile(r":\d\d\s+([+-]\d{4}|[A-Z]{1,4})")
@@ -39,16 +41,11 @@ def header_forms(headers: Mapping[str, str]) -> list[str]:
 
 
 @lru_cache(1024)
-def _names_of_link(host: str) -> tuple[str, str]:
-    """The host, and its domain, since spammers vary what stands before it."""
-    return f"link:{host.removeprefix('www.')}", f"link:{_domain_of(host)}"
+def _names_of_link(host: str) -> tuple[str, ...]:
+    """The host, its domain and that domain's provider, since spammers vary what stands before each."""
+    names = host.removeprefix("www."), _domain_of(host), _domain_of(provider_domain(host))
+    return tuple(f"link:{name}" for name in dict.fromkeys(names))
 
 
-@lru_cache(1024)
 def _domain_of(host: str) -> str:
-    """The last two labels, or three where the second is like the `co` of `co.uk`."""
-    labels = host.rsplit(".", 3)
-    if labels[-1].isdigit():
-        return "an IP address"
-    is_national = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
-    return ".".join(labels[-3 if is_national else -2 :])
+    return "an IP address" if host.rpartition(".")[2].isdigit() else registered_domain(host[-MAX_HOST:])

@@ -1,0 +1,77 @@
+"""Host names: one spelling for each, and the domain that someone registered.
+
+Domains come from the public suffix list (publicsuffix.org) that the `publicsuffixlist` package ships.
+Nothing is downloaded. The list is loaded by the first host that needs it.
+"""
+
+import re
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+MAX_HOST = 253  # RFC 1035
+
+
+def ascii_host(host: str) -> str:
+    """In lower case and punycode (UTS #46), without a final dot."""
+    if not host.isascii():
+        import idna
+
+        try:
+            host = idna.uts46_remap(host[-MAX_HOST:], std3_rules=False)
+        except idna.IDNAError:
+            return host.lower().rstrip(".")
+        host = ".".join(
+            label if label.isascii() else "xn--" + label[:63].encode("punycode").decode()
+            for label in host.split(".")
+        )
+    return host.lower().rstrip(".")
+
+
+def unicode_host(host: str) -> str:
+    """A lower-case host as a browser may display it."""
+    return ".".join(map(_unicode_label, host.split("."))) if "xn--" in host else host
+
+
+def _unicode_label(label: str) -> str:
+    try:
+        return label[4:63].encode().decode("punycode") if label.startswith("xn--") else label
+    except UnicodeError:
+        return label
+
+
+@lru_cache(4096)
+def registered_domain(host: str) -> str:
+    """`gmx.de` for `mail.gmx.de`, `shop.co.uk` for `www.shop.co.uk`, `ann.github.io` for `x.ann.github.io`.
+
+    The result is spelled as by `ascii_host`. An IP address or a public suffix is its own domain.
+    """
+    return max(_domain_by(host, private=False), _domain_by(host, private=True), key=len)
+
+
+def provider_domain(host: str) -> str:
+    """The same, but a provider's customers count as the provider: `github.io` for `ann.github.io`."""
+    return _domain_by(host, private=False)
+
+
+def _domain_by(host: str, private: bool) -> str:
+    host = ascii_host(host)
+    labels = host.split(".")
+    if len(labels) < 3 or labels[-1].isdigit() or ":" in host:
+        return host
+    domain = _rules(private).privatesuffix(unicode_host(host))
+    if domain is None:
+        return "" if private else host
+    return ".".join(labels[-1 - domain.count(".") :])
+
+
+@cache
+def _rules(private: bool) -> "PublicSuffixList":
+    """One of the list's two sections. Given only the rules that matter, it loads several times faster."""
+    from publicsuffixlist import PSLFILE, PublicSuffixList
+
+    with open(PSLFILE, encoding="utf-8") as file:
+        section = file.read().split("===BEGIN PRIVATE DOMAINS===")[private]
+    return PublicSuffixList(re.findall(r"\n([^/\s.]++\.\S+)", section), accept_encoded_idn=False)
