@@ -55,6 +55,8 @@ class Table(StrEnum):
     SCANS = "scans"  # which of this host's files have been read
     LINEAGES = "lineages"  # this and the next are empty without a hub
     UNSENT = "unsent"  # the owners whose last change the hub may lack
+    RULES = "rules"  # which senders are allowed or blocked
+    OUTDATED = "outdated"  # the owners whose models an earlier release fitted, until they are refitted
 
 
 def key_of(mailbox: str) -> bytes:

@@ -10,6 +10,7 @@ from xxhash import xxh32_hexdigest
 from milterd.core.models.types import Model
 
 ALIGNMENT = 8
+FORMAT_1_HEADER = b"\x94"  # how msgpack begins a list of four
 
 
 def _padded(data: bytes) -> bytes:
@@ -27,6 +28,11 @@ def pack_model(model: Model) -> bytes:
     described = (model.method, model.values, model.rests_on_starter, layout)
     header = msgpack.packb((*described, offset, xxh32_hexdigest(msgpack.packb(described) + body)))
     return _padded(len(header).to_bytes(4, "little") + header) + body
+
+
+def is_outdated(record: bytes | memoryview) -> bool:
+    """Whether format 1 wrote it. Such a model cannot be served, only refitted from its ledger."""
+    return bytes(record[4:5]) == FORMAT_1_HEADER
 
 
 def unpack_model(record: bytes | memoryview) -> Model:
