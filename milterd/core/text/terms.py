@@ -1,8 +1,11 @@
 """A Message to its terms: sorted, distinct 32-bit numbers whose top four bits say their kind.
 
 The kinds' numbers are stored, so a release may add or retire one but never changes its meaning.
+The kinds up to SYMBOL are what the message shows. The later ones say where it came from, repeat
+the words of its first screen, and hold what only some clients show.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import accumulate, chain, pairwise, repeat
@@ -21,7 +24,11 @@ from milterd.core.text.words import hash_pairs, split_words, word_hashes, words_
 
 SCHEME = "terms-1"
 KIND_SHIFT = 28
-MAX_TERMS = 6000  # bounds a ledger entry; what goes is a random sample of the text's words
+HASH_MASK = (1 << KIND_SHIFT) - 1
+MAX_SHOWN = 6000  # what goes is a random sample of the text's words
+MAX_DOUBTFUL = 1500
+MAX_TERMS = 8000  # of all kinds together: it bounds a ledger entry
+OPENING_LETTERS = 400
 MESSAGES_AT_ONCE = 32  # their arrays fit the CPU's second cache
 
 Names: TypeAlias = Sequence[Sequence[str]]  # by kind
@@ -38,17 +45,35 @@ class Kind(IntEnum):
     TRAIT = 6
     FORM = 7
     SYMBOL = 8
+    ORIGIN = 9
+    SOURCE = 10  # the one name of origin that says who sent it, and by what proof
+    OPENING = 11  # a word of TEXT again, with the same hash
+    DOUBTFUL_LINK = 12  # with the hash that it would have as a LINK
+    DOUBTFUL = 13  # with the hash that it would have as TEXT; never a word that is shown too
 
 
-_WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER)  # in the order of `_texts`
-_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL)  # in the order of `_names`
+# In the order of `_texts`, with the doubtful text last, and in the order of `_names`.
+_WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER, Kind.OPENING, Kind.DOUBTFUL)
+_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.SOURCE, Kind.DOUBTFUL_LINK)
 _KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS], np.uint32)
-_TO_HASH = np.array(32 - KIND_SHIFT, np.uint32)
+_FIRST = [np.uint32(kind << KIND_SHIFT) for kind in Kind]
+_TO_HASH, _HASH_MASK = np.array(32 - KIND_SHIFT, np.uint32), np.array(HASH_MASK, np.uint32)
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
+_SOURCE_PREFIX = "sender:"
+_END_OF_OPENING = re.compile(r"\n(?:>|(?:[^\S\n]*+\n){8})")  # a quotation, or a gap
 
 
 def terms_of(message: Message) -> Terms:
-    return _sorted_terms(*_words_and_names(message), _KIND_BITS)[-MAX_TERMS:]
+    return _bounded(_sorted_terms(*_words_and_names(message), _KIND_BITS))
+
+
+def shown(terms: Terms) -> Terms:
+    """Only the kinds that every client shows, each once."""
+    return before(Kind.ORIGIN, terms)
+
+
+def before(kind: Kind, terms: Terms) -> Terms:
+    return terms[: terms.searchsorted(_FIRST[kind])]
 
 
 def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
@@ -61,14 +86,36 @@ def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
         bits = np.append(bits[:, : len(_WORD_KINDS)], bits[:, len(_WORD_KINDS) :])
         owned = _sorted_terms(joined(foldings), [*chain(*names)], bits)
         terms, bounds = owned.astype(np.uint32), owned.searchsorted(owners).tolist()
-        each += [terms[max(start, end - MAX_TERMS) : end] for start, end in pairwise(bounds)]
+        each += [_bounded(terms[start:end]) for start, end in pairwise(bounds)]
     return each
 
 
+def _bounded(terms: Terms) -> Terms:
+    """No amount of doubtful text pushes out a term that is shown."""
+    if len(terms) and terms[-1] >= _FIRST[Kind.DOUBTFUL]:
+        sure = before(Kind.DOUBTFUL, terms)
+        doubtful = terms[len(sure) :]
+        as_text = doubtful & _HASH_MASK
+        is_new = terms.take(terms.searchsorted(as_text)) != as_text
+        terms = np.concatenate((sure, doubtful[is_new][:MAX_DOUBTFUL]))
+    if len(terms) > MAX_SHOWN:
+        return terms[max(len(shown(terms)) - MAX_SHOWN, 0) :][:MAX_TERMS]
+    return terms
+
+
 def _words_and_names(message: Message) -> tuple[Folded, Names]:
+    """Doubtful text is folded apart, so that its tricks do not become traits of the shown text."""
     texts = _texts(message)
-    folded = fold("\n".join(texts), list(accumulate([len(text) + 1 for text in texts])))
-    return folded, _names(message, texts[0], folded.tricks)
+    marks = list(accumulate([len(text) + 1 for text in texts]))
+    if not message.doubtful:
+        marks.append(marks[-1])
+    folded = fold("\n".join(texts), marks)
+    names = _names(message, texts[0], folded.tricks)
+    if message.doubtful:
+        folded = joined((folded, fold(message.doubtful, [len(message.doubtful) + 1])))
+        if folded.unspaced is not None:
+            folded = folded._replace(unspaced=folded.unspaced[: len(folded.letters)])
+    return folded, names
 
 
 def _sorted_terms(folded: Folded, names: Names, kind_bits: NDArray[Number]) -> NDArray[Number]:
@@ -89,18 +136,19 @@ def named_terms(message: Message) -> dict[int, str]:
         _NAME_KINDS, _names(message, texts[0], fold("\n".join(texts)).tricks), strict=True
     ):
         for hashed, name in zip(_name_hashes(names), names, strict=True):
-            named[hashed >> 4 | kind << KIND_SHIFT] = name
-    for kind, text in zip(_WORD_KINDS, texts, strict=True):
+            named[hashed >> 4 | kind << KIND_SHIFT] = "doubtful:" * (kind == Kind.DOUBTFUL_LINK) + name
+    for kind, text in zip(_WORD_KINDS, (*texts, message.doubtful), strict=True):
         prefix = f"{kind.name.lower()}:" if kind else ""
         for hashed, word in zip(word_hashes(text).tolist(), split_words(text), strict=True):
-            named.setdefault(hashed >> 4 | kind << KIND_SHIFT, prefix + word)
+            if kind != Kind.DOUBTFUL or hashed >> 4 not in named:
+                named.setdefault(hashed >> 4 | kind << KIND_SHIFT, prefix + word)
     return named
 
 
 def terms_of_ids(ids: NDArray[np.integer[Any]]) -> Terms:
     """For corpora that give their words as numbers."""
     numbers = np.asarray(ids, np.uint32)
-    return distinct(hash_pairs(numbers, ~numbers) >> _TO_HASH)[-MAX_TERMS:]
+    return distinct(hash_pairs(numbers, ~numbers) >> _TO_HASH)[-MAX_SHOWN:]
 
 
 def distinct(terms: NDArray[Number]) -> NDArray[Number]:
@@ -120,7 +168,17 @@ def _texts(message: Message) -> tuple[str, ...]:
         f"{header('from', '')} {header('reply-to', '')}",
         f"{header('to', '')} {header('cc', '')}",
         f"{header('x-mailer', '')} {header('user-agent', '')} {header('x-mimeole', '')}",
+        _opening(message.body),
     )
+
+
+def _opening(body: str) -> str:
+    """What a reader sees first, where a spammer must put the pitch."""
+    text = body.lstrip()[: 4 * OPENING_LETTERS]
+    if end := _END_OF_OPENING.search(text):
+        text = text[: end.start()]
+    text = " ".join(text.split(None, OPENING_LETTERS // 4))
+    return text if len(text) <= OPENING_LETTERS else text[:OPENING_LETTERS].rsplit(" ", 1)[0]
 
 
 def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
@@ -130,6 +188,9 @@ def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
         (*message.traits, *tricks),
         header_forms(message.headers),
         [symbol for symbol in _SYMBOLS if symbol in text],
+        [name for name in message.origin if not name.startswith(_SOURCE_PREFIX)],
+        [name for name in message.origin if name.startswith(_SOURCE_PREFIX)],
+        link_names([host for host in message.doubtful_links if host not in message.links]),
     )
 
 

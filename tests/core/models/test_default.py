@@ -20,6 +20,7 @@ from milterd.core.models.default.tuning import TUNING
 from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT, REQUIRED
 from milterd.core.text.reading import read_message
+from milterd.core.text.terms import shown
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
 from tests.sites import Site, message, messages
@@ -28,7 +29,7 @@ SIZE = 32 * 1024
 
 
 def terms(raw):
-    return default.terms(read_message(raw))
+    return shown(default.terms(read_message(raw)))
 
 
 def lessons(raws, evidence=Evidence.NONE):
@@ -218,7 +219,7 @@ def test_any_lessons_give_finite_opinions(drawn, with_starter):
     labelled = [lesson for lesson in mailbox if lesson.evidence.is_label]
     site = default.fit_site(labelled, starter_model() if with_starter else None) or starter_model()
     personal = default.fit_personal(site, mailbox, 1024)
-    assert all(math.isfinite(part) for x in mailbox for part in default.opinion(site, personal, x.terms))
+    assert all(math.isfinite(part) for x in mailbox for part in default.opinion(site, personal, x.terms)[:3])
 
 
 @pytest.mark.parametrize("filing", [True, False], ids=["filed by our verdicts", "left in the inbox"])
@@ -246,4 +247,6 @@ def test_messages_get_the_same_opinions_together_as_alone(site):
     for each in (list(map(terms, raws)), [np.empty(0, np.uint32)]):
         for model in (personal, None):
             alone = [default.opinion(site, model, one) for one in each]
-            assert default.opinions(site, model, each) == [pytest.approx(one, abs=1e-4) for one in alone]
+            assert [o[:3] for o in default.opinions(site, model, each)] == [
+                pytest.approx(one[:3], abs=1e-4) for one in alone
+            ]

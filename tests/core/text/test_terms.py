@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
-from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of, terms_of_each
+from milterd.core.text.terms import MAX_TERMS, named_terms, shown, terms_of, terms_of_each
 from milterd.core.text.words import split_words, word_hashes
 from tests.hostile_mail import encoded, mixed
 
 
 def names(message):
-    return set(named_terms(message).values())
+    return {named_terms(message)[term] for term in terms_of(message).tolist()}
 
 
 def hash_by_the_book(word):
@@ -50,7 +50,7 @@ def test_a_disguise_is_folded_and_becomes_a_term(disguise, trick):
 
 @pytest.mark.parametrize("text", ["Привет, мир and hello", "καλημέρα", "a \u200c b", "नमस्ते दुनिया"])
 def test_honest_text_is_no_trick(text):
-    assert len(terms_of(Message(body=text))) == len(set(split_words(text)))
+    assert len(shown(terms_of(Message(body=text)))) == len(set(split_words(text)))
 
 
 def test_text_without_spaces_gives_pairs_of_characters():
@@ -62,6 +62,7 @@ def test_a_word_is_another_term_in_another_field():
     message = Message("cash", "cash", {"from": "Cash", "to": "cash"}, ["www.shop.cash.co.uk"])
     expected = {
         "cash",
+        "opening:cash",
         "subject:cash",
         "sender:cash",
         "recipient:cash",
@@ -86,7 +87,10 @@ headers = st.dictionaries(st.sampled_from(["from", "to", "x-mimeole", "message-i
 
 
 @given(
-    st.lists(st.builds(Message, texts, texts, headers, scraps, scraps), max_size=5), st.sampled_from([1, 20])
+    st.lists(
+        st.builds(Message, texts, texts, headers, scraps, scraps, texts, scraps, origin=scraps), max_size=5
+    ),
+    st.sampled_from([1, 20]),
 )
 def test_messages_have_the_same_terms_together_as_alone(messages, copies):
     together = terms_of_each(messages * copies)
@@ -97,3 +101,38 @@ def test_messages_have_the_same_terms_together_as_alone(messages, copies):
 def test_each_of_several_messages_has_its_own_limit_on_terms():
     long, short = Message(body=" ".join(map(str, range(2 * MAX_TERMS)))), Message("short")
     assert list(map(list, terms_of_each([short, long] * 2))) == [list(terms_of(m)) for m in [short, long] * 2]
+
+
+@given(texts, texts, scraps)
+def test_doubtful_text_leaves_the_shown_terms_alone(body, doubtful, links):
+    plain = Message("note", body)
+    padded = plain._replace(doubtful=f"vi\u200bagra {doubtful}", doubtful_links=links)
+    assert shown(terms_of(padded)).tolist() == shown(terms_of(plain)).tolist()
+    assert terms_of(padded).tolist() == sorted(named_terms(padded))
+
+
+def test_no_amount_of_doubtful_text_pushes_out_a_shown_term():
+    plain = Message(body=" ".join(map(str, range(2 * MAX_TERMS))))
+    padded = terms_of(plain._replace(doubtful=" ".join(f"w{n}" for n in range(2 * MAX_TERMS))))
+    assert shown(padded).tolist() == shown(terms_of(plain)).tolist()
+    assert len(padded) <= MAX_TERMS
+
+
+def test_a_word_that_is_shown_is_not_doubtful_too():
+    message = Message(
+        body="cash", doubtful="cash prize", doubtful_links=["a.example"], origin=["net:192.0.2"]
+    )
+    assert names(message) == {
+        "cash",
+        "opening:cash",
+        "doubtful:prize",
+        "doubtful:link:a.example",
+        "net:192.0.2",
+    }
+
+
+@pytest.mark.parametrize("rest", ["\n> later", "\r\n" * 12 + "later", " now" * 200 + " later"])
+def test_the_opening_ends_at_a_quotation_a_gap_or_the_first_screen(rest):
+    found = names(Message(body="\n" * 20 + "first" + " " * 500 + "\n\nsecond" + rest))
+    assert {"opening:first", "opening:second", "later"} <= found
+    assert "opening:later" not in found

@@ -15,7 +15,7 @@ from milterd.core.models.default.scoring import CORRECTED_MARGIN, STEPS_PER_UNIT
 from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
-from milterd.core.text.terms import KIND_SHIFT, Kind
+from milterd.core.text.terms import KIND_SHIFT, Kind, shown
 
 HEADER_BYTES = 320
 TERM_BYTES = 5
@@ -66,7 +66,7 @@ def fit_personal(
 def _learnable(lesson: Lesson) -> Lesson:
     """Of sent mail only the words, or spam that forges the user's own address would pass for ham."""
     if lesson.evidence != Evidence.SENT:
-        return lesson
+        return lesson._replace(terms=shown(lesson.terms))
     return lesson._replace(terms=lesson.terms[lesson.terms < Kind.SENDER << KIND_SHIFT])
 
 

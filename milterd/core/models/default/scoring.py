@@ -15,7 +15,7 @@ from milterd.core.models.default.pools import odds_for
 from milterd.core.models.types import Model, Opinion, TermWeight
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.message import Message
-from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
+from milterd.core.text.terms import MAX_TERMS, named_terms, shown, terms_of
 
 STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
 RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_UNIT).astype(np.float32)
@@ -85,11 +85,13 @@ def legibility(site: Model, known: Real, size: Real) -> Real:
 
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
+    terms = shown(terms)
     return _concluded(site, personal, terms, *_weighed(site, personal, terms))
 
 
 def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
     """The same in less time, by weighing each term once for all the messages."""
+    messages = list(map(shown, messages))
     mail = Incidence(messages)
     columns = [column.take(mail.columns, 0) for column in _weighed(site, personal, mail.terms)]
     spans = pairwise(accumulate(map(len, messages), initial=0))
@@ -147,7 +149,7 @@ def _corrected(personal: Model, terms: Terms, log_odds: float) -> float:
 
 def explain(site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
     """A term's weight is the log of its relative risk."""
-    terms, names = terms_of(message), named_terms(message)
+    terms, names = shown(terms_of(message)), named_terms(message)
     rows = table.rows_of(site, terms)
     risks: Floats = (1 + rows[:, table.FOR_SPAM]) / (1 + rows[:, table.FOR_HAM])
     own = np.zeros(len(terms), np.bool_)

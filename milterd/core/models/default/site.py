@@ -12,6 +12,7 @@ from milterd.core.models.default.logistic import regress, sigmoid
 from milterd.core.models.default.pools import Rates, excess, left_out_risks, pools_of
 from milterd.core.models.default.scoring import SiteLine
 from milterd.core.models.types import Lesson, Model
+from milterd.core.text.terms import shown
 
 MAX_TERMS = 500_000  # 8 MB, and 10 for their index
 STARTER_FADES_AT = 200  # labels of the scarcer class
@@ -22,6 +23,7 @@ CAUTION = 0.5  # log odds: tomorrow's ham is less like the training set than the
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, max_terms: int = MAX_TERMS) -> Model | None:
+    lessons = [lesson._replace(terms=shown(lesson.terms)) for lesson in lessons]
     lessons = [lesson for lesson in lessons if len(lesson.terms) and lesson.weight > 0]
     labels = np.array([lesson.evidence.is_spam for lesson in lessons], float)
     weights = np.array([lesson.weight for lesson in lessons], float)
