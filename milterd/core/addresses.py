@@ -1,32 +1,115 @@
 """The one rule that turns an address or login into a mailbox name, in scoring and learning alike."""
 
+from contextlib import suppress
+from functools import lru_cache
+
 from milterd.core.settings import Settings
 
 MAX_ADDRESS = 320  # RFC 5321 allows 254
 MAX_ALIAS_STEPS = 16
+MAX_TARGETS = 1000  # Postfix's virtual_alias_expansion_limit
 
 
 def mailbox_of(address: str, settings: Settings) -> str:
     """Lower-cases, completes a bare login, follows aliases and drops a +tag.
 
+    An alias with several targets is nobody's mailbox, so it stands for itself.
+    """
+    return _follow(address, settings)[0]
+
+
+def policy_name_of(address: str, settings: Settings) -> str:
+    """Whose policy applies: the mailbox's, unless the address is under a catch-all and has its own."""
+    if settings.policy_for and (name := unaliased(address, settings)) in settings.policy_for:
+        return name
+    return mailbox_of(address, settings)
+
+
+def unaliased(address: str, settings: Settings) -> str:
+    local, domain = _split(_lowered(address), settings.addresses.default_domain)
+    return _without_tag(local, settings.addresses.delimiters) + domain
+
+
+def is_under_catch_all(address: str, settings: Settings) -> bool:
+    return _follow(address, settings)[2]
+
+
+def only_forwards(mailbox: str, settings: Settings) -> bool:
+    """Whether all that is sent there leaves the site."""
+    waiting, seen = [mailbox], set()
+    while waiting and len(seen) < MAX_TARGETS:
+        name, targets, _ = _follow(waiting.pop(), settings)
+        if (not targets or name in seen) and is_in_domains(name, settings.trust.domains):
+            return False
+        waiting += targets.split(",") if targets and name not in seen else ()
+        seen.add(name)
+    return not waiting
+
+
+def _follow(address: str, settings: Settings) -> tuple[str, str, bool]:
+    """The mailbox, its targets if it is an alias with several, and whether a catch-all led there.
+
     Aliases are tried in the order of Postfix's virtual(5): with the tag, without it, the bare
     local part, then the domain's catch-all. Postfix tries a bare key only for its local domains,
     for which the default domain stands here.
     """
-    address = address.strip().removeprefix("<").removesuffix(">")[:MAX_ADDRESS].lower()
+    address, aliases, was_caught = _lowered(address), settings.aliases, False
     for _ in range(MAX_ALIAS_STEPS):
         tagged, domain = _split(address, settings.addresses.default_domain)
         local = _without_tag(tagged, settings.addresses.delimiters)
         mailbox = local + domain
-        if not settings.aliases:
+        if not aliases:
             break
         is_local = domain == _split("", settings.addresses.default_domain)[1]
         keys = (tagged + domain, mailbox, local if is_local else mailbox, domain)
-        target = next((settings.aliases[key] for key in keys if key in settings.aliases), mailbox)
+        if (key := next(filter(aliases.__contains__, keys), None)) is None:
+            break
+        target = aliases[key]
+        if "," in target:
+            return mailbox, target, was_caught
         address = local + target if target.startswith("@") else target
         if address == mailbox:
             break
-    return mailbox
+        was_caught = was_caught or (key == domain and not target.startswith("@"))
+    return mailbox, "", was_caught
+
+
+def _lowered(address: str) -> str:
+    return address.strip().removeprefix("<").removesuffix(">")[:MAX_ADDRESS].lower()
+
+
+def is_in_domains(address: str, domains: tuple[str, ...]) -> bool:
+    """Or in one below them. A bare login is in any."""
+    _, at, domain = address.rpartition("@")
+    if not at:
+        return bool(domain)
+    known, domain = _spelled_out(domains), domain.lower().rstrip(".")
+    while domain and domain not in known:
+        domain = domain.partition(".")[2]
+    return bool(domain)
+
+
+def spellings(domain: str) -> list[str]:
+    """In lower case: as it stands, and if it is internationalized, in Unicode and in punycode (RFC 5890)."""
+    found = [domain := domain.lower().rstrip(".")]
+    if "xn--" in domain or not domain.isascii():
+        from unicodedata import normalize
+
+        with suppress(UnicodeError):
+            labels = [
+                each[4:].encode().decode("punycode") if each.startswith("xn--") else normalize("NFC", each)
+                for each in domain.split(".")
+            ]
+            encoded = (
+                each if each.isascii() else "xn--" + each.encode("punycode").decode() for each in labels
+            )
+            found += [".".join(labels), ".".join(encoded)]
+    return list(dict.fromkeys(found))
+
+
+@lru_cache(8)
+def _spelled_out(domains: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(spelling for domain in domains for spelling in spellings(domain))
 
 
 def _split(address: str, default_domain: str | None) -> tuple[str, str]:

@@ -10,6 +10,7 @@ class Client(NamedTuple):
     name: str = ""  # its reverse name, if that leads back to the address
     helo: str = ""
     is_ours: bool = False  # a user who has logged in, or a program on this host
+    server: str = ""  # the MTA's own host name
 
 
 class Envelope(NamedTuple):

@@ -46,6 +46,11 @@ def head_end(raw: bytes, start: int = 0) -> int:
     return empty_line.end() if empty_line else len(raw)
 
 
+def own_names_in(head: bytes, prefix: str) -> list[bytes]:
+    """In lower case, once for each header."""
+    return _patterns(prefix)[0].findall(b"\n" + head.lower())
+
+
 def _without_own(head: bytes, prefix: str) -> bytes:
     own_field, other_field = _patterns(prefix)
     lines, kept, position = b"\n" + head, bytearray(), 1
@@ -59,5 +64,5 @@ def _without_own(head: bytes, prefix: str) -> bytes:
 @cache
 def _patterns(prefix: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
     """The line break before a header of ours, and before any other. RFC 5322 4.5 allows "Name :"."""
-    own = rb"(?:%b)[ \t]*:" % b"|".join(map(re.escape, own_header_names(prefix)))
+    own = rb"(%b)[ \t]*:" % b"|".join(map(re.escape, own_header_names(prefix)))
     return re.compile(rb"\n" + own, re.IGNORECASE), re.compile(rb"\n(?![ \t]|%b)" % own, re.IGNORECASE)

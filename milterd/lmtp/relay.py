@@ -7,8 +7,9 @@ from milterd.core import delivery
 from milterd.core.headers import spam_headers
 from milterd.core.rewriting import Unmarked, unmark
 from milterd.lmtp.next_hop import Envelope, NextHop
+from milterd.lmtp.origin import delivery_of, value_of
 from milterd.lmtp.smtp_client import Reply
-from milterd.lmtp.wire import Path, came_with_login, stuffed
+from milterd.lmtp.wire import Path, stuffed
 from milterd.serving.log import escaped
 from milterd.serving.screener import INLINE_BYTES, Screener
 
@@ -24,10 +25,8 @@ class Relay:
     ) -> AsyncIterator[str]:
         """One for each recipient, as soon as it is known: 250 once the next hop has said so, else 451."""
         screener, prefix = self.screener, self.screener.settings.header_prefix
-        queue_id = xforward.get("IDENT", "")
-        envelope = delivery.Envelope(sender.address, tuple(each.address for each in recipients), queue_id)
-        client = delivery.Client(is_ours=came_with_login(raw, queue_id))
-        outcome = await screener.outcome(delivery.Delivery(raw, envelope, client), "lmtp")
+        incoming = delivery_of(xforward, sender, recipients, raw, screener.settings)
+        outcome = await screener.outcome(incoming, "lmtp")
         small = len(raw) <= INLINE_BYTES
         message = _for_wire(raw, prefix) if small else await asyncio.to_thread(_for_wire, raw, prefix)
         reply = ""
@@ -40,7 +39,7 @@ class Relay:
             yield reply
 
     def deferred(self, xforward: Mapping[str, str], recipient: Path, reason: str) -> None:
-        envelope = delivery.Envelope(None, (recipient.address,), xforward.get("IDENT", ""))
+        envelope = delivery.Envelope(None, (recipient.address,), value_of(xforward, "IDENT"))
         self.screener.deferred(envelope, "lmtp", reason)
 
     async def _hand_over(self, envelope: Envelope, message: Unmarked, headers: list[tuple[str, str]]) -> str:

@@ -17,11 +17,8 @@ EXTENSION_OF = {
     "ORCPT": "DSN",
 }
 PATH = re.compile(r'(FROM|TO): *<((?:[^">]|"(?:[^"\\]|\\.)*")*)>( .*)?', re.IGNORECASE)
+ESCAPE = re.compile(r"\+([0-9A-F]{2})|\\x\{([0-9A-F]{2,5})\}")
 LINE_BREAKERS = re.compile(r"[\r\n\0]")
-# The MTA's own Received header comes first. RFC 3848 gives a session with a login the suffix A.
-LOGIN_TRACE = re.compile(
-    rb"Received: from [^\n]*(?:\n[ \t][^\n]*){0,8}?\n\tby [^\n]* with (?:E|UTF8)SMTPS?A id (\w+)"
-)
 
 
 class Path(NamedTuple):
@@ -29,6 +26,12 @@ class Path(NamedTuple):
 
     address: str
     parameters: list[str]
+
+    @property
+    def original(self) -> str:
+        """The recipient before aliases were expanded, if ORCPT tells it (RFC 3461 4.2)."""
+        told = (each.partition(";")[2] for each in self.parameters if each.upper().startswith("ORCPT="))
+        return from_xtext(next(told, ""))
 
     def command(self, verb: str, extensions: Mapping[str, list[str]]) -> str:
         """Leaves out parameters that the next hop does not offer, since it would refuse the mail."""
@@ -65,10 +68,9 @@ def xforward_commands(attributes: Mapping[str, str], offered: list[str]) -> Iter
         yield "XFORWARD" + words
 
 
-def came_with_login(raw: bytes, queue_id: str | None) -> bool:
-    """XFORWARD carries no login. A sender cannot forge this trace, for want of the queue id."""
-    trace = LOGIN_TRACE.match(raw, 0, 8192)
-    return trace is not None and trace[1].decode() == queue_id
+def from_xtext(text: str) -> str:
+    """RFC 3461 4, and for an address in UTF-8, RFC 6533 3."""
+    return ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), text)
 
 
 def stuffed(lines: bytes) -> bytes:

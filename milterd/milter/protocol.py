@@ -1,168 +1,142 @@
-"""The filter's side of the milter protocol, version 6, without I/O: bytes in, messages and replies out."""
+"""The filter's side of the milter protocol, version 6, without I/O: bytes in, messages and replies out.
 
-from collections.abc import Iterable
+wire.py has the packets, and states.py their order. A peer's mistake raises ProtocolError, and ends the
+session for good.
+"""
+
 from functools import lru_cache
-from io import BytesIO
 
-from milterd.core.delivery import Client, Delivery, Envelope
+from milterd.core.delivery import Client
 from milterd.milter import wire
-from milterd.milter.wire import BODY, HEADER, MACROS, ProtocolError
+from milterd.milter.assembly import Assembly, Mail
+from milterd.milter.states import TRANSITIONS, State, out_of_turn
+from milterd.milter.wire import HEADER, MACROS, ProtocolError
 
 MAX_PACKET = 1 << 20  # Postfix sends a header of up to 100 KB as one packet
-MAX_RECIPIENTS = 1000  # that are kept; Postfix's default limit
-MAX_ADDRESS = 320
-MAX_MACROS, MAX_MACRO_BYTES = 32, 2048  # that are read of one packet
-RECIPIENT_BYTES = 400  # at most, to keep one
 
+_NEW, _IDLE, _HEAD, _BODY, _ENDED = State  # an enum's attributes are slow to look up
 _negotiate = lru_cache(8)(wire.negotiate)  # an MTA makes the same offer on every connection
 
 
-class Mail:
-    """A message, as far as it has come."""
-
-    queue_id = b""
-    authenticated = has_body = False
-    has_all_recipients = True
-    is_full = False  # set it to have the rest read but not kept
-    size = 0  # of what is kept
-
-    def __init__(self) -> None:
-        self.recipients: list[str] = []
-        self.forged: dict[bytes, int] = {}  # how many headers it has of each of our names
-        self._content = BytesIO()
-
-    def delivery(self) -> Delivery:
-        queue_id = self.queue_id.decode("utf-8", "replace")
-        envelope = Envelope(None, tuple(self.recipients), queue_id, self.has_all_recipients)
-        return Delivery(self._content.getvalue(), envelope, Client(is_ours=self.authenticated))
-
-    def add_recipient(self, payload: bytes) -> None:
-        if self.is_full or len(self.recipients) == MAX_RECIPIENTS:
-            self.has_all_recipients = False
-            return
-        address = payload[:MAX_ADDRESS].partition(b"\0")[0].removeprefix(b"<").removesuffix(b">")
-        self.recipients.append(address.decode("utf-8", "replace"))
-        self.size += RECIPIENT_BYTES
-
-    def add_header(self, payload: bytes, own_names: frozenset[bytes]) -> None:
-        name, _, value = payload.partition(b"\0")
-        if (lower := name.lower()) in own_names:
-            self.forged[lower] = self.forged.get(lower, 0) + 1
-        elif not self.is_full:
-            self.size += self._content.write(b"%b: %b\n" % (name, value[:-1]))
-
-    def add_body(self, chunk: bytes) -> None:
-        if not self.has_body:
-            self.has_body = True
-            self._content.write(b"\n")
-        if not self.is_full:
-            self.size += self._content.write(chunk)
-
-
 class Session:
-    """One connection. Send `replies` after each `receive`, and answer each Mail with `verdict`."""
+    """One connection."""
 
-    mail: Mail | None = None  # the one in flight
-    replies = b""
-    ended = False
-    _agreement: wire.Agreement | None = None
-    _mail_macros = b""  # they come before the MAIL that begins a message
+    agreement = wire.Agreement(0, frozenset(), b"")
+    message: Assembly | None = None  # the one in flight
+    _state = _NEW
+    _client = Client()
+    _connect_macros = _mail_macros = b""  # each comes before its step
     _needed = 0
 
-    def __init__(self, own_names: frozenset[bytes], skip_data_step: bool) -> None:
-        self.own_names, self._skip_data_step = own_names, skip_data_step
+    def __init__(self, header_prefix: str, skip_data_step: bool) -> None:
+        self.header_prefix, self._skip_data_step = header_prefix, skip_data_step
         self.unparsed = bytearray()
 
-    def receive(self, data: bytes) -> Mail | None:
-        """Stops after a complete message: if anything is then `unparsed`, call again with no data."""
-        self.replies = b""
+    @property
+    def ended(self) -> bool:
+        return self._state is _ENDED
+
+    def receive(self, data: bytes) -> tuple[bytes, Mail | None]:
+        """The replies to send, and a message that now waits for its verdict.
+
+        It stops after a message: if anything is then `unparsed`, call again with no data.
+        """
         if self.unparsed:
             self.unparsed += data
             if len(self.unparsed) < self._needed:
-                return None
+                return b"", None
             data = bytes(self.unparsed)
             self.unparsed.clear()
-        head_at, size, position, mail = wire.HEAD.unpack_from, len(data), 0, None
-        agreement, continues = self._agreement, 0
-        last_head = size - wire.HEAD.size
+        try:
+            return self._parse(data)
+        except ProtocolError:
+            self._state = _ENDED
+            raise
+
+    def _parse(self, data: bytes) -> tuple[bytes, Mail | None]:
+        head_at, size, position, state = wire.HEAD.unpack_from, len(data), 0, self._state
+        last_head, greeting, continues, mail = size - wire.HEAD.size, b"", 0, None
+        fields: list[bytes] = []
         while position <= last_head:
             length, command = head_at(data, position)
+            # Most packets are headers, each behind a list of no macros. They skip the table of states.
+            if length == 2 and command == MACROS and position < last_head and state is not _NEW:
+                position += 6
+                continue
             end = position + 4 + length
             if end > size or not 0 < length <= MAX_PACKET:
                 break
-            if agreement is None:
-                agreement = self._negotiate(command, data[position + 5 : end])
-            elif command == MACROS:
-                if length > 2:  # otherwise it names only its stage
-                    self._take_macros(data[position + 5 : end])
-            else:
-                mail = self._take(command, data[position + 5 : end])
-                if command in agreement.answered:
-                    continues += 1
-                elif mail or self.ended:
-                    position = end
-                    break
-            position = end
-        self.replies += wire.CONTINUE * continues
-        if position < size and not self.ended:
-            self.unparsed += memoryview(data)[position:]
+            if command == HEADER and state is _HEAD:
+                fields.append(data[position + 5 : end - 1])
+                position = end
+                continue
+            if fields:
+                continues += self._take_headers(fields)
+            if (following := TRANSITIONS[state].get(command)) is None:
+                raise out_of_turn(state, command)
+            payload, position, state = data[position + 5 : end], end, following
+            if command == wire.NEGOTIATE:
+                self.agreement = _negotiate(payload[: wire.OPTIONS.size], self._skip_data_step)
+                greeting = self.agreement.reply
+            elif (mail := self._take(command, payload)) or state is _ENDED:
+                break
+            continues += command in self.agreement.answered
+        if fields:
+            continues += self._take_headers(fields)
+        self._state = state
+        if position < size and state is not _ENDED:
             self._needed = 0 if mail else _bytes_needed(data[position : position + 4])
-        return mail
+            self.unparsed += memoryview(data)[position:]
+        return greeting + wire.CONTINUE * continues, mail
 
-    def verdict(self, forged: dict[bytes, int], headers: Iterable[tuple[str, str]]) -> bytes:
-        """Lets the message go on, with these headers in place of the forged ones."""
-        actions = self._agreement.actions if self._agreement else 0
-        deletions = wire.deletions(forged) if forged and actions & wire.CHANGE_HEADERS else b""
-        return deletions + (wire.insertions(headers) if actions & wire.ADD_HEADERS else b"") + wire.CONTINUE
-
-    def _negotiate(self, command: int, offer: bytes) -> wire.Agreement:
-        if command != wire.NEGOTIATE:
-            raise ProtocolError("the peer did not begin with a negotiation")
-        self._agreement = _negotiate(offer[: wire.OPTIONS.size], self._skip_data_step)
-        self.replies = self._agreement.reply
-        return self._agreement
+    def _take_headers(self, fields: list[bytes]) -> int:
+        """Empties the list. Returns how many replies they are owed."""
+        (self.message or self._begin_message()).add_headers(fields, self.header_prefix)
+        owed = len(fields) if HEADER in self.agreement.answered else 0
+        fields.clear()
+        return owed
 
     def _take(self, command: int, payload: bytes) -> Mail | None:
-        if command == wire.MAIL:  # Sendmail need not abort one message before the next
-            self._begin_message()
+        if command == MACROS:
+            self._take_macros(payload)
+        elif command == wire.MAIL:
+            self._begin_message(wire.address_in(payload))
         elif command == wire.RCPT:
-            (self.mail or self._begin_message()).add_recipient(payload)
-        elif command == HEADER:
-            if (mail := self.mail or self._begin_message()).has_body:
-                raise ProtocolError("a header came out of turn")
-            mail.add_header(payload, self.own_names)
-        elif command == BODY:
-            (self.mail or self._begin_message()).add_body(payload)
+            (self.message or self._begin_message()).add_recipient(payload)
+        elif command == wire.BODY:
+            (self.message or self._begin_message()).add_body(payload)
         elif command == wire.END_OF_MESSAGE:
-            mail, self.mail = self.mail or self._begin_message(), None
-            mail.add_body(payload)
-            return mail
-        elif command == wire.ABORT or command == wire.QUIT_NEW_CONNECTION:
-            self.mail, self._mail_macros = None, b""
-        elif command == wire.QUIT:
-            self.ended = True
-        elif command not in wire.STEPS:
-            raise ProtocolError(f"unexpected command {command:#04x}")
+            message, self.message = self.message or self._begin_message(), None
+            message.add_body(payload)
+            return message.finish(self._client)
+        elif command == wire.ABORT:
+            self.message, self._mail_macros = None, b""
+        elif command == wire.CONNECT:
+            self.message, self._client = None, wire.client_in(payload, wire.macros_in(self._connect_macros))
+        elif command == wire.HELO:  # it comes again after STARTTLS
+            self.message, self._client = None, self._client._replace(helo=wire.name_in(payload))
+        elif command == wire.QUIT_NEW_CONNECTION:
+            self.message, self._client, self._connect_macros, self._mail_macros = None, Client(), b"", b""
+        elif command == HEADER:
+            self._take_headers([payload[:-1]])
         return None
 
-    def _begin_message(self) -> Mail:
-        mail = self.mail = Mail()
+    def _begin_message(self, sender: str | None = None) -> Assembly:
+        message = self.message = Assembly(sender)
         if self._mail_macros:
-            macros, self._mail_macros = _macros_in(self._mail_macros), b""
-            mail.authenticated = bool(macros.get(wire.LOGIN_MACRO))
-            mail.queue_id = macros.get(wire.QUEUE_ID_MACRO, b"")  # Sendmail's default place for it
-        return mail
+            macros, self._mail_macros = wire.macros_in(self._mail_macros), b""
+            message.has_login = bool(macros.get(wire.LOGIN_MACRO))
+            message.queue_id = macros.get(wire.QUEUE_ID_MACRO, "")  # Sendmail's default place for it
+        return message
 
     def _take_macros(self, payload: bytes) -> None:
-        if payload[0] == wire.MAIL:
-            self._mail_macros = payload[:MAX_MACRO_BYTES]
-        elif payload[0] == wire.END_OF_MESSAGE and self.mail:
-            self.mail.queue_id = _macros_in(payload).get(wire.QUEUE_ID_MACRO, self.mail.queue_id)
-
-
-def _macros_in(payload: bytes) -> dict[bytes, bytes]:
-    words = payload[1:MAX_MACRO_BYTES].split(b"\0", 2 * MAX_MACROS)
-    return dict(zip(words[::2], words[1::2], strict=False))
+        step, macros = payload[:1], payload[1 : wire.MAX_MACRO_BYTES]
+        if step == b"E" and (message := self.message):
+            message.queue_id = wire.macros_in(macros).get(wire.QUEUE_ID_MACRO, message.queue_id)
+        elif step == b"M":
+            self._mail_macros = macros
+        elif step == b"C":
+            self._connect_macros = macros
 
 
 def _bytes_needed(start: bytes) -> int:

@@ -7,18 +7,18 @@ it is closed, and the MTA applies its default action.
 import asyncio
 import socket
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import cast
 
-from milterd.core.headers import own_header_names, spam_headers
 from milterd.core.outcome import Outcome
+from milterd.core.outgoing import with_direction
 from milterd.milter import wire
-from milterd.milter.protocol import Mail, Session
+from milterd.milter.assembly import Mail
+from milterd.milter.protocol import Session
+from milterd.milter.replies import verdict_reply
 from milterd.serving.screener import Screener
 
 MAX_UNPARSED_WHEN_FULL = 128 * 1024  # above any packet of an MTA with default settings
-
-_own_names = cache(own_header_names)
 
 
 def protocol_factory(screener: Screener, over_tcp: bool) -> Callable[[], asyncio.Protocol]:
@@ -32,7 +32,7 @@ class MilterProtocol(asyncio.Protocol):
     def __init__(self, screener: Screener, over_tcp: bool) -> None:
         self._screener, self._over_tcp = screener, over_tcp
         # Postfix leaves Nagle's algorithm on. Unless we answer DATA, the content waits 40 ms for our ACK.
-        self._session = Session(_own_names(screener.settings.header_prefix), skip_data_step=not over_tcp)
+        self._session = Session(screener.settings.header_prefix, skip_data_step=not over_tcp)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -54,17 +54,17 @@ class MilterProtocol(asyncio.Protocol):
         session = self._session
         self._connection.heard()
         try:
-            session.own_names = _own_names(self._screener.settings.header_prefix)
-            mail = session.receive(data)
-            if session.replies:
-                self._transport.write(session.replies)
+            session.header_prefix = self._screener.settings.header_prefix
+            replies, mail = session.receive(data)
+            if replies:
+                self._transport.write(replies)
             if mail:
                 self._screen(mail)
             elif session.ended:
                 self._transport.close()
             else:
                 self._account()
-                if self._over_tcp and not (session.replies or self._transport.is_closing()):
+                if self._over_tcp and not (replies or self._transport.is_closing()):
                     self._acknowledge()
         except Exception as error:
             self._give_up(error)
@@ -78,7 +78,7 @@ class MilterProtocol(asyncio.Protocol):
         self._transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _account(self) -> None:
-        mail, unparsed, connection = self._session.mail, len(self._session.unparsed), self._connection
+        mail, unparsed, connection = self._session.message, len(self._session.unparsed), self._connection
         if mail:
             connection.begin_message()
         elif connection.busy:
@@ -101,22 +101,20 @@ class MilterProtocol(asyncio.Protocol):
                 "protocol", f"removing only the first {wire.MAX_DELETIONS} of a forged header"
             )
         self._is_screening = True
-        self._screener.screen(mail.delivery(), "milter", partial(self._answer, mail.forged))
+        delivery = with_direction(mail.delivery, self._screener.settings)
+        self._screener.screen(delivery, "milter", partial(self._answer, mail))
         if self._is_screening:  # it is large, and on another thread
             self._connection.begin_message()
             self._transport.pause_reading()
             self._has_waited = True
 
-    def _answer(self, forged: dict[bytes, int], outcome: Outcome) -> None:
+    def _answer(self, mail: Mail, outcome: Outcome) -> None:
         self._is_screening = False
         if self._transport.is_closing():
             return
         try:
-            verdict, prefix = outcome.verdict, self._screener.settings.header_prefix
-            if verdict and verdict.reject:
-                self._finish(wire.REJECT)
-            else:
-                self._finish(self._session.verdict(forged, spam_headers(outcome, prefix)))
+            session = self._session
+            self._finish(verdict_reply(mail, outcome, session.header_prefix, session.agreement.actions))
         except Exception as error:
             self._give_up(error)
 

@@ -5,6 +5,7 @@ A refusal is a status line with a code from sysexits.h. Clients then let the mai
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
@@ -19,6 +20,8 @@ from milterd.spamd.telling import tell
 
 REQUEST_SECONDS = 120  # from connecting to the end of the reply; Exim waits as long
 MAX_MESSAGE = MAX_MESSAGE_BYTES - MAX_HEAD
+# Exim and Haraka put the envelope's sender before the message, Exim after an mbox From line.
+ENVELOPE_FROM = re.compile(rb"(?:From .{0,1000}\n)?X-Envelope-From: *<?([^\s<>]{0,320})>?\r?\n")
 
 
 def protocol_factory(screener: Screener, allow_tell: bool) -> Callable[[], asyncio.Protocol]:
@@ -137,4 +140,6 @@ class Spamd(asyncio.Protocol):
 
 def _delivery(request: Request) -> Delivery:
     user = request.headers.get("user")
-    return Delivery(request.message, Envelope(recipients=(user,) if user else ()))
+    told = ENVELOPE_FROM.match(request.message)
+    sender = told[1].decode(errors="replace") if told else None
+    return Delivery(request.message, Envelope(sender, (user,) if user else ()))

@@ -114,12 +114,13 @@ def test_mail_sent_with_a_login_passes_unscored(start_site):
     address = free_address()
     with Dovecot(sasl % address.partition(":")[2]):
         logins = "smtpd_sasl_auth_enable = yes\nsmtpd_sasl_type = dovecot\nsmtpd_sasl_path = inet:"
-        _, postfix = start_site(main_cf=logins + address)
+        above = "\nsmtpd_data_restrictions = check_client_access static:{PREPEND Received-SPF: none}"
+        _, postfix = start_site(main_cf=logins + address + above)
         with postfix.smtp() as client:
             client.login(ALICE, "password")
             client.sendmail(ALICE, ["friend@example.org"], SPAM)
         sent = postfix.delivered()[0].content
-        assert values(sent, "X-Spam-Status") == []
+        assert (values(sent, "X-Spam-Status"), values(sent, "Received-SPF")) == ([], ["none"])
         assert is_flagged(postfix.relay(sent[sent.index(b"Received: from client") :], BOB))
 
 

@@ -59,14 +59,3 @@ def test_xforward_is_split_to_fit_and_limited_to_what_is_offered():
         f"XFORWARD NAME={'n' * 255}",
         f"XFORWARD HELO={'h' * 255} ADDR=[UNAVAILABLE]",
     ]
-
-
-def trace(protocol, queue_id="4AB"):
-    return f"Received: from a (a [192.0.2.1])\r\n\tby mx (Postfix) with {protocol} id {queue_id}\r\n".encode()
-
-
-def test_only_the_mtas_own_trace_shows_a_login():
-    assert wire.came_with_login(trace("ESMTPSA"), "4AB")
-    assert not wire.came_with_login(trace("ESMTPS"), "4AB")
-    assert not wire.came_with_login(trace("ESMTPSA", "4AC"), "4AB")
-    assert not wire.came_with_login(trace("ESMTP") + trace("ESMTPSA"), "4AB")

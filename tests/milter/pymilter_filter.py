@@ -8,7 +8,18 @@ import Milter
 
 class Witness(Milter.Base):
     @Milter.noreply
-    def envfrom(self, *_):
+    def connect(self, name, family, address):
+        self.address = address[0]
+        return Milter.CONTINUE
+
+    @Milter.noreply
+    def hello(self, name):
+        self.helo = name
+        return Milter.CONTINUE
+
+    @Milter.noreply
+    def envfrom(self, sender, *_):
+        self.sender = sender
         self.login, self.recipients, self.headers, self.chunks = self.getsymval("{auth_authen}"), [], [], []
         return Milter.CONTINUE
 
@@ -30,7 +41,8 @@ class Witness(Milter.Base):
 
     def eom(self):
         with open(sys.argv[2], "ab") as file:
-            pickle.dump((self.getsymval("i"), self.login, self.recipients, self.headers, self.chunks), file)
+            session = ((self.address, self.helo), self.login, self.sender, self.getsymval("i"))
+            pickle.dump((*session, self.recipients, self.headers, self.chunks), file)
         return Milter.CONTINUE
 
 

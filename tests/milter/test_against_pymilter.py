@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from milterd.core.delivery import Delivery, Envelope
 from milterd.core.headers import own_header_names
-from milterd.core.text.mime import Walk
 from tests.milter.test_mtas import FORGED, start_mta
 from tests.milter.test_protocol import play
-from tests.servers.milter_client import MilterClient
+from tests.servers.milter_client import MilterClient, packet
 from tests.servers.process import Process, connect, free_address, require
 from tests.two_users import ALICE, BOB, HAM, SPAM
 
@@ -70,21 +70,22 @@ def witness(open_path):
         server.stop()
 
 
-def as_mail(queue_id, login, recipients, headers, chunks):
-    head = b"".join(b"%b: %b\r\n" % (name.encode(), value) for name, value in headers)
-    return (
-        queue_id.encode(),
-        bool(login),
-        [address.strip("<>") for address in recipients],
-        Walk(head + b"\r\n").headers,
-        b"\n\n" + b"".join(chunks),
-        Counter(filter(own_header_names("X-Spam").__contains__, (n.lower().encode() for n, _ in headers))),
+def as_mail(client, login, sender, queue_id, recipients, headers, chunks):
+    head = b"".join(b"%b: %b\n" % (name.encode(), value) for name, value in headers)
+    envelope = Envelope(sender.strip("<>"), tuple(each.strip("<>") for each in recipients), queue_id, True)
+    forged = Counter(
+        filter(own_header_names("X-Spam").__contains__, (n.lower().encode() for n, _ in headers))
     )
+    return Delivery(head + b"\n" + b"".join(chunks), envelope, (*client, bool(login))), forged
 
 
 def ours(sessions):
     mails = [mail for session in sessions for mail in play(bytes(session))[0]]
-    return [(m.queue_id, m.authenticated, m.recipients, m.headers, m.body, m.forged) for m in mails]
+    clients = [mail.delivery.connection for mail in mails]
+    return [
+        (mail.delivery._replace(connection=(client.address, client.helo, client.is_ours)), mail.forged)
+        for mail, client in zip(mails, clients, strict=True)
+    ]
 
 
 def converse(mta):
@@ -113,10 +114,11 @@ def test_the_benchmark_client_sends_what_postfix_sends(daemon):
         with start_mta("postfix", relay) as mta, mta.smtp() as smtp:
             smtp.helo()
             smtp.sendmail("sender@example.org", [ALICE, BOB], message)
-        ((queue_id, *_),) = ours(sessions)
+        ((delivery, _),) = ours(sessions)
         with MilterClient(relay) as client:
-            client.send(message, [ALICE, BOB], queue_id=queue_id.decode())
-    assert sessions[-2].replace(b"\0\0\0\1A" * 2, b"\0\0\0\1A") == sessions[-1]
+            client.send(message, [ALICE, BOB], queue_id=delivery.envelope.queue_id)
+    real, played = (session[session.index(packet(b"D", b"H")) :] for session in sessions[-2:])
+    assert real.replace(packet(b"A") * 2, packet(b"A")) == played
 
 
 def test_a_login_reads_the_same(witness):
@@ -124,5 +126,5 @@ def test_a_login_reads_the_same(witness):
     with recorded(address) as (relay, sessions), MilterClient(relay) as client:
         client.send(HAM, login="ann")
         client.send(HAM)
-    assert [mail[1] for mail in ours(sessions)] == [True, False]
+    assert [delivery.connection[2] for delivery, _ in ours(sessions)] == [True, False]
     assert ours(sessions) == seen()

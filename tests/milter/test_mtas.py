@@ -11,7 +11,7 @@ from tests.servers.postfix import Postfix, snippet
 from tests.servers.process import free_address, open_directory
 from tests.servers.sendmail import Sendmail
 from tests.signing import is_intact, signed
-from tests.two_users import ALICE, BOB, CAROL, HAM, NEWSLETTER, SPAM, copy_of_store, is_flagged, values
+from tests.two_users import ALICE, BOB, CAROL, NEWSLETTER, SPAM, copy_of_store, is_flagged, values
 
 STRICT = "strict@example.com"
 CONFIG = f'[policy_for."{STRICT}"]\nreject_at = 0.9\n'
@@ -118,12 +118,12 @@ def test_no_message_waits_for_a_delayed_ack(site, lines):
     assert min(times[2:]) < 0.035  # TCP acknowledges the first packets at once
 
 
-def test_locally_submitted_mail_is_scored(daemon, start_postfix):
+def test_mail_from_a_local_program_passes_unscored(daemon, start_postfix):
     postfix = start_postfix(f"non_smtpd_milters = inet:{daemon.address['milter']}")
-    postfix.submit(FORGED + HAM, ALICE)
+    postfix.submit(FORGED + SPAM, "friend@example.org")
     delivered = postfix.delivered()[0].content
-    assert values(delivered, "X-Spam-Status")[0].endswith("model=starter")
-    assert b"forged" not in delivered
+    assert values(delivered, "X-Spam-Status") == values(delivered, "X-Spam-Flag") == []
+    assert daemon.metric("milterd_unscored_total", reason="authenticated") == 1
 
 
 def test_mail_from_a_logged_in_user_passes_unscored(daemon, start_postfix):

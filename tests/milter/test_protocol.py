@@ -1,22 +1,21 @@
 """The protocol without sockets."""
 
+import re
 import struct
-from collections import namedtuple
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.core.headers import own_header_names
-from milterd.core.text.mime import SENDER_HEADERS
-from milterd.core.text.reading import read_message
-from milterd.milter.protocol import MAX_PACKET, MAX_RECIPIENTS, Session
+from milterd.core.delivery import Client, Envelope
+from milterd.core.outcome import Outcome, Verdict
+from milterd.milter.assembly import MAX_RECIPIENTS
+from milterd.milter.protocol import MAX_PACKET, Session
+from milterd.milter.replies import verdict_reply
 from milterd.milter.wire import ProtocolError
 from tests.servers.milter_client import packet
 
 CONTINUE = packet(b"c")
-Seen = namedtuple("Seen", "queue_id authenticated recipients has_all_recipients headers body forged")
 
 
 def offer(version=6, actions=0x1FF, steps=0x1FFFFF):
@@ -36,17 +35,22 @@ def message(headers=((b"Subject", b"hi"),), body=(b"text\r\n",), recipients=(b"a
     )
 
 
+def connection(name=b"mail.example.org", family=b"4", address=b"192.0.2.9", macros=b"j\0mx.example.com\0"):
+    return packet(b"D", b"C" + macros) + packet(b"C", b"%b\0%b\0\0%b\0" % (name, family, address))
+
+
 def new_session():
-    return Session(own_header_names("X-Spam"), skip_data_step=False)
+    return Session("X-Spam", skip_data_step=False)
 
 
 def play(*pieces, session=None):
     session, mails, replies = session or new_session(), [], b""
     for piece in pieces:
-        while mail := session.receive(piece):
-            mails.append(Seen(*(getattr(mail, field) for field in Seen._fields)))
-            replies, piece = replies + session.replies, b""
-        replies += session.replies
+        mail = True
+        while mail and not session.ended:
+            (reply, mail), piece = session.receive(piece), b""
+            replies += reply
+            mails += [mail] if mail else []
     return mails, replies
 
 
@@ -68,47 +72,29 @@ def test_a_message_comes_through_however_the_stream_is_cut(headers, body, places
     stream = offer() + message(headers, body) * 2
     (first, second), replies = whole = play(stream)
     assert first == second
-    assert first.body == b"".join([b"\n\n", *body])
-    assert first.headers.keys() == {"subject" for name, _ in headers if name == b"Subject"}
+    assert first.delivery.content == b"".join([*(b"%b: %b\n" % header for header in headers), b"\n", *body])
     assert first.forged.get(b"x-spam-flag", 0) == sum(name.lower() == b"x-spam-flag" for name, _ in headers)
-    assert (first.queue_id, first.recipients) == (b"Q1", ["a@example.com"])
+    assert first.delivery.envelope == Envelope("s@example.org", ("a@example.com",), "Q1", may_reject=True)
     assert replies.count(CONTINUE) == 2  # for DATA alone
     assert play(*cut(stream, places)) == whole
     assert play(*cut(stream, range(len(stream)))) == whole
 
 
-@st.composite
-def header_names(draw):
-    name = draw(st.sampled_from([*SENDER_HEADERS, "received", "x-spam-level", "t", "top", "list-post"]))
-    return "".join(letter.upper() if draw(st.booleans()) else letter for letter in name).encode()
-
-
-header_values = st.sampled_from(
+@pytest.mark.parametrize(
+    ("details", "address", "name"),
     [
-        b"",
-        b"  \t Caf\xe9 <a@b.example>",
-        b"\n folded\r\n\ttwice",
-        b"=?utf-8?q?caf=C3=A9?=",
-        b"multipart/mixed; boundary=b",
-        b"message/rfc822",
-        b"text/html",
-        b"base64",
-        b"long " * 14_000,
-    ]
+        ({}, "192.0.2.9", "mail.example.org"),
+        ({"name": b"[192.0.2.9]"}, "192.0.2.9", ""),
+        ({"family": b"6", "address": b"IPv6:2001:db8::1"}, "2001:db8::1", "mail.example.org"),
+        ({"name": b"unknown", "family": b"L", "address": b"/run/socket"}, "", ""),
+    ],
 )
-bodies = st.sampled_from(
-    [b"", b"\r\nSubject: in\r\n\r\n<b>x", b"--b\r\n\r\none\r\n--b--\r\nnot", b"Ym9keQ=="]
-)
-
-
-@given(st.lists(st.tuples(header_names(), header_values), min_size=1, max_size=12), bodies, st.booleans())
-def test_a_message_reads_as_its_file_does(headers, body, with_macros):
-    stream = message(headers, [body])
-    (mail,), _ = play(offer(), stream if with_macros else stream.replace(packet(b"D", b"L"), b""))
-    whole = read_message(b"".join([*(b"%b: %b\r\n" % header for header in headers), b"\r\n", body]))
-    ours = read_message(mail.body, mail.headers)
-    assert (ours, list(ours.headers)) == (whole, list(whole.headers))
-    assert sum(mail.forged.values()) == sum(name.lower() == b"x-spam-level" for name, _ in headers)
+def test_the_client_holds_for_the_whole_connection(details, address, name):
+    greetings = packet(b"H", b"before-tls\0") + packet(b"H", b"after-tls\0")
+    stream = connection(**details) + greetings + message() + packet(b"A") + message()
+    mails, _ = play(offer(), stream, packet(b"K"), message())
+    client = Client(address, name, "after-tls", False, "mx.example.com")
+    assert [mail.delivery.connection for mail in mails] == [client, client, Client()]
 
 
 def test_a_malformed_header_hides_no_forged_one():
@@ -117,17 +103,26 @@ def test_a_malformed_header_hides_no_forged_one():
     assert play(offer(), stream)[0][0].forged == {b"x-spam-flag": 1}
 
 
-any_packet = st.builds(
-    packet, st.sampled_from([bytes([c]) for c in b"ABCDEHKLMNOQRTUZ"]), st.binary(max_size=16)
-)
+any_packet = st.tuples(st.sampled_from([bytes([c]) for c in b"ABBCDEEHKLLMNQRRTUOZ"]), st.binary(max_size=16))
 
 
-@given(st.lists(any_packet | st.binary(max_size=8), max_size=12), st.lists(st.integers(0), max_size=4))
-def test_any_input_gives_messages_or_a_protocol_error(packets, places):
-    stream, session = b"".join(packets), new_session()
-    with suppress(ProtocolError):
-        play(offer(), *cut(stream, places), session=session)
-    assert len(session.unparsed) + (session.mail.size if session.mail else 0) <= 100 * len(stream)
+def outcome_of(*pieces):
+    try:
+        return play(offer(), *pieces)[0]
+    except ProtocolError:
+        return None
+
+
+@given(st.lists(any_packet, max_size=12), st.lists(st.integers(0), max_size=4))
+def test_any_packets_give_a_message_for_each_end_or_a_protocol_error(packets, places):
+    stream = b"".join(packet(*each) for each in packets)
+    commands = b"".join(command for command, _ in packets).partition(b"Q")[0]
+    mails = outcome_of(stream)
+    assert outcome_of(*cut(stream, places)) == mails
+    if re.search(rb"[OZ]|B[BDU]*[LNRT]", commands):
+        assert mails is None
+    else:
+        assert len(mails) == commands.count(b"E")
 
 
 @given(st.integers(2, 9), st.integers(0, 2**32 - 1), st.integers(0, 2**32 - 1))
@@ -159,8 +154,11 @@ def test_an_old_mta_gets_a_reply_to_every_step():
     ],
 )
 def test_a_peers_mistake_is_named(stream, cause):
+    session = new_session()
     with pytest.raises(ProtocolError, match=cause):
-        play(stream)
+        play(stream, session=session)
+    with pytest.raises(ProtocolError):
+        session.receive(message())
 
 
 @pytest.mark.parametrize("between", [packet(b"A"), packet(b"K"), b""])
@@ -176,26 +174,25 @@ def test_a_login_holds_for_its_own_message_only():
         b"{mail_addr}\0{auth_authen}\0",
     ]
     mails, _ = play(offer(), *(message(macros=macros) for macros in logins))
-    assert [mail.authenticated for mail in mails] == [True, False, False]
+    assert [mail.delivery.connection.is_ours for mail in mails] == [True, False, False]
 
 
 def test_recipients_are_kept_up_to_a_limit():
     mails, _ = play(offer(), *(message(recipients=[b"a"] * (MAX_RECIPIENTS + more)) for more in (0, 1)))
-    assert [(len(mail.recipients), mail.has_all_recipients) for mail in mails] == [
-        (1000, True),
-        (1000, False),
-    ]
+    assert [len(mail.delivery.envelope.recipients) for mail in mails] == [1000, 1000]
+    assert [mail.delivery.envelope.may_reject for mail in mails] == [True, False]
 
 
 def test_forged_headers_are_still_counted_when_there_is_no_room():
     session = new_session()
     play(offer(), packet(b"M", b"<>\0"), packet(b"L", b"A\0b\0"), session=session)
-    session.mail.is_full = True
+    session.message.is_full = True
     (mail,), _ = play(packet(b"L", b"X-Spam-Flag\0NO\0"), packet(b"E", b"text"), session=session)
-    assert (mail.body, mail.forged) == (b"\n\n", {b"x-spam-flag": 1})
+    assert (mail.delivery.content, mail.forged) == (b"A: b\n\n", {b"x-spam-flag": 1})
 
 
 def test_only_edits_that_the_mta_allows_are_made():
     session = new_session()
-    play(offer(actions=0), session=session)
-    assert session.verdict({b"x-spam-flag": 1}, [("X-Spam-Level", "*")]) == CONTINUE
+    (mail,), _ = play(offer(actions=0), message([(b"X-Spam-Flag", b"NO")]), session=session)
+    outcome = Outcome(Verdict(7.0, 5.0, 0.99, True, False, "site", 2.0, 1.0))
+    assert verdict_reply(mail, outcome, "X-Spam", session.agreement.actions) == CONTINUE

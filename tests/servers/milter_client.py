@@ -55,6 +55,8 @@ SESSION_MACROS = {
     b"{daemon_name}": b"mx.example.com",
     b"{daemon_addr}": b"192.0.2.1",
     b"v": b"Postfix 3.7.11",
+    b"{client_port}": b"32768",
+    b"{client_resolve}": b"OK",
     b"_": b"%b [%b]" % (CLIENT_NAME, CLIENT_ADDRESS),
 }
 HEADER_FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:(.*(?:\n[ \t].*)*)(?:\n|\Z)")
@@ -93,7 +95,13 @@ def split_message(raw: bytes) -> Content:
 
 class MilterClient:
     def __init__(
-        self, address: str, offer: tuple[int, int, int] = POSTFIX_OFFER, timeout: float = 60
+        self,
+        address: str,
+        offer: tuple[int, int, int] = POSTFIX_OFFER,
+        timeout: float = 60,
+        client_address: str = CLIENT_ADDRESS.decode(),
+        client_name: str = CLIENT_NAME.decode(),
+        helo: str = CLIENT_NAME.decode(),
     ) -> None:
         endpoint = parse_endpoint(address)
         if endpoint.path is None:
@@ -107,8 +115,11 @@ class MilterClient:
         self._skipped: bytes | None = None  # the step of which the milter wants no more
         self._agree(self._read()[1])
         self._set_macros(SESSION_MACROS)
-        self._early = self._step(b"C", b"%b\x004\x80\x00%b\0" % (CLIENT_NAME, CLIENT_ADDRESS))
-        self._early = self._early or self._step(b"H", CLIENT_NAME + b"\0")
+        family = b"6" if ":" in client_address else b"4"
+        self._early = self._step(
+            b"C", b"%b\0%b\x80\x00%b\0" % (client_name.encode(), family, client_address.encode())
+        )
+        self._early = self._early or self._step(b"H", helo.encode() + b"\0")
 
     def __enter__(self) -> Self:
         return self
