@@ -41,7 +41,9 @@ def main() -> None:
             continue
         skeleton = "".join(c for c in checker.getSkeleton(0, character) if not unicodedata.combining(c))
         if letter := letter_of.get(skeleton):
-            is_capital_i = skeleton == "l" and (category == "Lu" or unicodedata.name(character).endswith(" I"))
+            is_capital_i = skeleton == "l" and (
+                category == "Lu" or unicodedata.name(character).endswith(" I")
+            )
             is_capital_i &= " L WITH" not in unicodedata.name(character)
             rows["i" if is_capital_i else letter].append(f"{ord(character):x}")
     lines = [

@@ -17,10 +17,10 @@ from bench.mail import Corpus, repeated, write_files
 from bench.measuring import BenchError, Run, Target, interleaved, print_amount, print_ratio
 from bench.stores import USER, address, fill, maildir_of
 from milterd.core.text.terms import SCHEME
+from milterd.learning.update import REFIT_AT
 from milterd.mailboxes.scanning import DAY, SETTLED_SECONDS
-from milterd.nightly.visit import REFIT_AT
 from milterd.store.database import Store, Table, key_of
-from milterd.store.state import OWNED, Change, commit, read_ledger, read_standing, read_terms
+from milterd.store.state import OWNED, Change, commit, read_ledger, read_status, read_terms
 
 MAILBOXES_A_COMMIT = 50
 HISTORY_DAYS = 365
@@ -60,7 +60,7 @@ def _copy_state(store: Path, mailboxes: int, new_a_night: int) -> None:
     source = key_of(USER)
     with Store(str(store)) as opened:
         with opened.read() as transaction:
-            standing = read_standing(transaction, source)
+            standing = read_status(transaction, source)
             records = {
                 t: bytes(transaction.get(t, source) or b"") or None for t in OWNED if t != Table.STANDINGS
             }

@@ -16,7 +16,7 @@ from bench.measuring import BenchError, Target, interleaved, print_ratio, requir
 from bench.stores import USER
 from bench.workbench import Workbench
 from milterd.store.database import SITE, Store
-from milterd.store.state import read_standing
+from milterd.store.state import read_status
 
 SITE_MODEL = "model=site"
 STARTS_A_ROUND = 3
@@ -82,7 +82,7 @@ def train(bench: Workbench) -> None:
         seconds = stores.train(home, directory).wall
         _check_with_milterd(home, samples[directory], SITE_MODEL)
         with Store(str(home)) as store, store.read() as transaction:
-            learned = sum(read_standing(transaction, SITE).fit.counts)
+            learned = sum(read_status(transaction, SITE).fit.counts)
         if learned < MIN_DISTINCT * bench.options.bulk:
             raise BenchError(f"milterd learned only {learned} of {bench.options.bulk} messages")
         shutil.rmtree(home)

@@ -13,8 +13,7 @@ import pytest
 
 from milterd.__main__ import main
 from milterd.core.evidence import Evidence
-from milterd.core.settings import Settings
-from milterd.learning.examples import example_of
+from milterd.core.identity import identity_of
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.state import read_ledger
 
@@ -173,7 +172,7 @@ class Site:
         """What the ledger says of each message: None if it is no lesson."""
         with Store(str(self.store)) as store, store.read() as transaction:
             lessons = dict(read_ledger(transaction, key_of(user) if user else SITE).lessons())
-        entries = [lessons.get(example_of(raw, Settings().method).content) for raw in raws]
+        entries = [lessons.get(identity_of(raw)) for raw in raws]
         return [entry and Evidence(entry.evidence) for entry in entries]
 
     def records(self, *tables):

@@ -8,7 +8,19 @@ import pytest
 import milterd
 
 PACKAGE = Path(milterd.__file__).parent
-EDGES = {"milter", "lmtp", "spamd", "daemon", "nightly", "hub", "evaluation", "report", "setup", "doctor"}
+EDGES = {
+    "milter",
+    "lmtp",
+    "spamd",
+    "daemon",
+    "nightly",
+    "hub",
+    "evaluation",
+    "report",
+    "console",
+    "setup",
+    "doctor",
+}
 
 
 def imports_of(file):

@@ -22,6 +22,7 @@ from milterd.learning.peers import Peers
 from milterd.mailboxes.template import Home, homes_of
 from milterd.nightly import night
 from milterd.nightly.visit import Visit
+from milterd.store.faults import open_store
 from milterd.store.summary import Night
 
 SHOWN_PROBLEMS = 5  # of one mailbox
@@ -77,9 +78,11 @@ def _all(template: str, settings: Settings) -> int:
         if ending.site_held:
             warn(f"the new site model is held back: {ending.site_held}")
             held += 1
+    night.refit_all(ending.outdated, settings, connect)
+    with open_store(settings.store) as store:
         seconds = time.monotonic() - started
         record = Night(time.time(), seconds, problems.count, len(wanted), messages, held)
-        night.record_night(learner.store, record)
+        night.record_night(store, record)
     print(
         f"mailboxes={len(wanted)} messages={messages} updated={published} held_back={held}"
         f" failed={problems.count} dropped={ending.dropped}"

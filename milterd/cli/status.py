@@ -19,7 +19,7 @@ from milterd.core.settings import Settings
 from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.faults import open_store
-from milterd.store.state import read_standing
+from milterd.store.state import read_status
 from milterd.store.summary import summarize
 
 MEANINGS = {
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 def _model_facts(store: Store, mailbox: str | None) -> dict[str, Any]:
     owner = SITE if mailbox is None else key_of(mailbox)
     with store.read() as transaction:
-        standing, site = read_standing(transaction, owner), site_model(transaction)
+        standing, site = read_status(transaction, owner), site_model(transaction)
         personal = personal_model(transaction, site, mailbox)
         return {
             "user": mailbox,

@@ -16,6 +16,7 @@ import os
 
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
+from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.settings import Settings
@@ -47,21 +48,23 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     open_store(settings.store).close()  # a store that is refused should be so before the long part
     gc.disable()  # all that is read stays in use until the end
     problems = Problems()
-    found = read_examples(arguments.ham, arguments.spam, settings.method, arguments.attached, problems.report)
+    found = read_examples(arguments.ham, arguments.spam, settings, arguments.attached, problems.report)
     ham, spam = _by_class(list(with_progress(found, "messages")))
     if not ham and not spam:
         raise MilterdError(f"no messages to learn in {', '.join(paths)}")
     with learning(settings, problems) as (learner, peers):
         peers.fetch([learner.owner_of(arguments.user)])
+        if arguments.user is not None and not learner.knows(arguments.user):
+            warn(f"creating the mailbox {mailbox_of(arguments.user, settings)}, which is new to milterd")
         try:
-            taught = learner.teach_examples(arguments.user, ham, spam, arguments.force)
+            taught = learner.teach(arguments.user, ham, spam, arguments.force)
         except HeldBackError as error:
             advice = ". Are --ham and --spam swapped? If not, add --force" if error.can_be_forced else ""
             raise MilterdError(f"{error}{advice}") from error
         summary = summarize(learner.store)
     print(
         f"{printable(arguments.user or 'site')}: read {len(ham):,} ham and {len(spam):,} spam,"
-        f" learned {taught.learned:,} ({taught.relabelled:,} relabelled)"
+        f" learned {len(taught.news):,} ({taught.relabelled:,} relabelled)"
     )
     if arguments.user is None and min(summary.site_ham, summary.site_spam) < SITE_MINIMUM:
         print(f"The starter model counts until the site has {SITE_MINIMUM} ham and as many spam.")

@@ -29,4 +29,9 @@ class Evidence(IntEnum):
         return self in (Evidence.JUNKED, Evidence.TAUGHT_SPAM)
 
 
-CORRECTIONS = frozenset((Evidence.RESCUED, Evidence.JUNKED, Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM))
+TAUGHT = frozenset((Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM))
+CORRECTIONS = TAUGHT | {Evidence.RESCUED, Evidence.JUNKED}  # a person's deliberate acts
+SPAM = frozenset(evidence for evidence in Evidence if evidence.is_spam)
+WANTED = frozenset(
+    (Evidence.READ, Evidence.KEPT, Evidence.ENGAGED, Evidence.SENT)
+)  # by what people do anyway

@@ -4,23 +4,25 @@ A model is fitted from a ledger's lessons alone. The ledger is bounded, takes ea
 and keeps enough of its past to undo the changes behind the current model.
 """
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
-from milterd.core.evidence import Evidence
+from milterd.core.evidence import CORRECTIONS, WANTED, Evidence
+from milterd.core.sightings import (
+    MUTED,
+    Entries,
+    Entry,
+    Sighting,
+    after_sighting,
+    files_flagged_mail,
+    one_for_each_message,
+    strength_of,
+)
 
-MUTED = -1  # in place of an Evidence: forgotten or rolled back, until a person acts on it again
-TAUGHT = (Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM)
-
-
-class Place(IntEnum):
-    """The numbers are stored."""
-
-    UNKNOWN = 0  # also Trash, which says nothing
-    KEPT = 1
-    JUNK = 2
+Undo: TypeAlias = dict[int, Entry | None]  # what the entries were before some changes
 
 
 class Group(IntEnum):
@@ -28,73 +30,21 @@ class Group(IntEnum):
 
     UNLABELLED = 0
     WANTED = 1  # ham by what people do anyway
-    CALLED_HAM = 2  # by a deliberate act
-    CALLED_SPAM = 3
-    MUTED = 4
+    FILTERED = 2
+    CALLED_HAM = 3  # by a deliberate act
+    CALLED_SPAM = 4
+    MUTED = 5
 
 
 GROUP_OF: Mapping[int, Group] = {
     MUTED: Group.MUTED,
-    **dict.fromkeys((Evidence.NONE, Evidence.FILTERED, Evidence.READ, Evidence.DELETED), Group.UNLABELLED),
-    **dict.fromkeys((Evidence.KEPT, Evidence.ENGAGED, Evidence.SENT), Group.WANTED),
+    Evidence.FILTERED: Group.FILTERED,
+    **dict.fromkeys((Evidence.NONE, Evidence.DELETED), Group.UNLABELLED),
+    **dict.fromkeys(WANTED, Group.WANTED),
     **dict.fromkeys((Evidence.RESCUED, Evidence.TAUGHT_HAM), Group.CALLED_HAM),
     **dict.fromkeys((Evidence.JUNKED, Evidence.TAUGHT_SPAM), Group.CALLED_SPAM),
 }
-
-
-def is_deliberate(evidence: int) -> bool:
-    return evidence >= Evidence.RESCUED
-
-
-class Entry(NamedTuple):
-    evidence: int  # an Evidence, or MUTED
-    when: float  # orders the lessons: the arrival, or the act that labelled the message
-    changed: float  # when the evidence was recorded
-    place: int = Place.UNKNOWN  # where it was last seen
-    delivery: int = 0  # which copy was seen there
-
-
-class Sighting(NamedTuple):
-    """A message found in a mailbox."""
-
-    content: int
-    delivery: int  # the same after a move, but not for the same text sent again
-    place: Place
-    evidence: Evidence  # what its folder and flags say, leaving aside where it was before
-    arrived: float
-    placed: float  # no earlier than the time at which it came into its folder
-    newly_placed: bool  # False if only its flags or its age have changed
-
-
-Entries: TypeAlias = dict[int, Entry]  # by content id
-Undo: TypeAlias = dict[int, Entry | None]  # what the entries were before some changes
-
-
-def after_sighting(entry: Entry | None, seen: Sighting, now: float) -> Entry:
-    if entry is None:
-        return Entry(int(seen.evidence), seen.arrived, now, int(seen.place), seen.delivery)
-    if seen.place == Place.UNKNOWN:
-        return entry
-    act = _act_behind(entry, seen)
-    told_later = entry.evidence in (*TAUGHT, MUTED) and entry.changed >= seen.placed
-    if act and not told_later and GROUP_OF[act] != GROUP_OF[entry.evidence]:
-        entry = entry._replace(evidence=int(act), when=min(seen.placed, now), changed=now)
-    elif entry.evidence != MUTED and entry.evidence < seen.evidence <= Evidence.SENT:
-        entry = entry._replace(evidence=int(seen.evidence), changed=now)
-    if act or seen.place == Place.JUNK or entry.place != Place.JUNK:
-        return entry._replace(place=int(seen.place), delivery=seen.delivery)
-    return entry
-
-
-def _act_behind(entry: Entry, seen: Sighting) -> Evidence | None:
-    """The move that a person must have made for the message to be where it is."""
-    if not seen.newly_placed:
-        return None
-    if entry.place != Place.UNKNOWN and entry.delivery == seen.delivery:
-        if entry.place == seen.place:
-            return None
-        return Evidence.JUNKED if seen.place == Place.JUNK else Evidence.RESCUED
-    return Evidence.JUNKED if seen.evidence == Evidence.JUNKED else None
+LABELLED = (Group.WANTED, Group.FILTERED, Group.CALLED_HAM, Group.CALLED_SPAM)
 
 
 def shared_room(sizes: Mapping[Group, int], limit: int) -> dict[Group, int]:
@@ -104,7 +54,7 @@ def shared_room(sizes: Mapping[Group, int], limit: int) -> dict[Group, int]:
     Among labels the largest group gives way, so no flood of one kind pushes out another.
     """
     left = limit - min(sizes.get(Group.UNLABELLED, 0), limit // 4)
-    labelled = sorted((Group.WANTED, Group.CALLED_HAM, Group.CALLED_SPAM), key=lambda g: sizes.get(g, 0))
+    labelled = sorted(LABELLED, key=lambda g: sizes.get(g, 0))
     room: dict[Group, int] = {}
     for done, group in enumerate(labelled):
         room[group] = min(sizes.get(group, 0), left // (len(labelled) - done))
@@ -140,8 +90,8 @@ class Ledger:
 
     def teach(
         self, labels: Sequence[tuple[int, Evidence]], now: float, bound: Bound
-    ) -> list[tuple[Entry | None, Evidence]]:
-        """Takes them oldest first. Returns the old entry and the label of each one that is news."""
+    ) -> list[tuple[int, Evidence, Evidence]]:
+        """Takes them oldest first. Returns the identity, old evidence and label of each that is news."""
         evidence = {key: entry.evidence for key, entry in self.entries.items()} | dict(labels)
         room = bound.room(Counter(GROUP_OF[each] for each in evidence.values()))
         fitting = []
@@ -153,21 +103,38 @@ class Ledger:
         for key, label in reversed(fitting):
             entry = self.entries.get(key)
             if entry is None or entry.evidence != label:
-                before.append((entry, label))
+                before.append((key, Evidence(max(entry.evidence, 0) if entry else 0), label))
                 self.entries.pop(key, None)  # entries of one time keep the order in which they were added
                 self._record(key, entry, Entry(int(label), now, now, *(entry[3:] if entry else ())))
         return before
 
-    def observe(self, sightings: Iterable[Sighting], now: float) -> list[int]:
+    def observe(self, sightings: Iterable[Sighting], now: float) -> dict[int, Evidence]:
         """Returns the new evidence of each message whose evidence has changed."""
-        news = []
-        for seen in _one_for_each_message(sightings):
+        news, sightings = {}, one_for_each_message(sightings)
+        is_filed = files_flagged_mail(self.entries.values(), sightings, now)
+        for seen in sightings:
             entry = self.entries.get(seen.content)
-            after = after_sighting(entry, seen, now)
+            after = after_sighting(entry, seen, is_filed, now)
             self._record(seen.content, entry, after)
             if entry is None or entry.evidence != after.evidence:
-                news.append(after.evidence)
+                news[seen.content] = Evidence(after.evidence)
         return news
+
+    def rename(self, identities: Mapping[int, int], is_shared: bool) -> None:
+        """From old ones to new ones. Where the ledger has both, the entry with more authority stays.
+
+        If other hosts have copies, the old one stays muted, so that a merge does not bring it back.
+        """
+        for old, new in identities.items():
+            entry = self.entries.get(old)
+            if entry and not (entry.evidence == MUTED and new in self.entries):
+                self.entries[new] = max(self.entries.get(new, entry), entry, key=lambda x: _authority(x, ()))
+                del self.entries[old]
+                if is_shared:
+                    self.entries[old] = Entry(MUTED, math.nextafter(entry.when, math.inf), entry.changed)
+            for undo in (self.unfitted, self.fitted):
+                if old in undo:
+                    undo.setdefault(new, undo.pop(old))
 
     def forget(self, keys: Iterable[int], now: float) -> list[int]:
         """Mutes them, beyond the reach of a rollback. Returns the evidence of those that were lessons."""
@@ -247,10 +214,6 @@ def _authority(entry: Entry, rollbacks: Container[float]) -> tuple[float, int]:
     """A person's latest act decides. Without one, the stronger evidence does."""
     if entry.changed in rollbacks:
         return entry.changed, entry.evidence
-    return entry.when if entry.evidence == MUTED or is_deliberate(entry.evidence) else 0, entry.evidence
-
-
-def _one_for_each_message(sightings: Iterable[Sighting]) -> Iterable[Sighting]:
-    """Of copies that turn up together, none has moved to the other's place. The one in Junk speaks."""
-    ranked = sorted(sightings, key=lambda seen: (seen.place, seen.newly_placed, seen.evidence, seen.arrived))
-    return {seen.content: seen for seen in ranked}.values()
+    if entry.evidence == MUTED or entry.evidence in CORRECTIONS:
+        return entry.when, entry.evidence
+    return 0, strength_of(entry.evidence)

@@ -50,6 +50,7 @@ Template = Annotated[str, _matching(r"[^\0]*%[^\0]+", 'a path like "/var/vmail/%
 Tag = Annotated[str, _matching(r"[!-~][ -~]{0,39}", 'up to 40 plain characters, like "[SPAM]"')]
 Network = Annotated[str, Rule('an IP address, or a network like "192.0.2.0/24"', _is_network)]
 Forwarding = Annotated[str, _matching("deliver|hold|reject", '"deliver", "hold" or "reject"')]
+Check = Annotated[str, _matching("spf|dkim|dmarc", '"spf", "dkim" or "dmarc"')]
 ImapUrl = Annotated[str, _matching(r"imaps?://[^\s/@]+", 'a URL like "imaps://mail.example.com"')]
 
 
@@ -97,6 +98,8 @@ class Mailboxes(NamedTuple):
     sent: tuple[Name, ...] | None = None
     trash: tuple[Name, ...] | None = None
     drafts: tuple[Name, ...] | None = None
+    wanted: tuple[Name, ...] | None = None
+    doveadm: tuple[Name, ...] = ("doveadm",)
     kept_days: Days = 14
     gone_days: Days = 30
     seconds_each: Positive = 120
@@ -115,6 +118,7 @@ class Trust(NamedTuple):
     authserv_id: Name | None = None
     domains: tuple[Domain, ...] = ()
     networks: tuple[Network, ...] = ()
+    checks: tuple[Check, ...] = ("spf", "dkim", "dmarc")
     upstream: bool = False
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from milterd.core.evidence import Evidence
-from milterd.core.ledger import Entries, is_deliberate
+from milterd.core.evidence import CORRECTIONS, SPAM, Evidence
+from milterd.core.sightings import Entries
 
 SHARED = frozenset(e for e in Evidence if e.is_label and e != Evidence.SENT)
-SPAM = frozenset(e for e in Evidence if e.is_spam)
 LABELS_EACH = 20  # of each class, for each user
 MIN_USERS = 2  # one user alone would be the evident source of whatever the site learned
 PART_EACH = 0.01  # of all the evidence for a class
@@ -31,7 +30,7 @@ def labels_to_share(entries: Entries) -> list[Label]:
     chosen: list[Label] = []
     for of_class in (SHARED - SPAM, SPAM):
         ranked = [
-            (is_deliberate(e.evidence), e.when, key) for key, e in entries.items() if e.evidence in of_class
+            (e.evidence in CORRECTIONS, e.when, key) for key, e in entries.items() if e.evidence in of_class
         ]
         for *_, key in sorted(ranked, reverse=True)[:LABELS_EACH]:
             chosen.append(Label(key, entries[key].evidence, entries[key].changed))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from milterd.hub.connection import Hub
 from milterd.store.database import Store, Table, Transaction
 from milterd.store.lineage import JOINED, Lineage, read_lineage, write_lineage
-from milterd.store.state import read_meta, read_standing, write_meta
+from milterd.store.state import read_meta, read_status, write_meta
 
 
 class Position(NamedTuple):
@@ -58,7 +58,7 @@ def _start_over(store: Store, old: Position) -> Position:
         if read_position(transaction) == old:  # or another process has done it
             write_meta(transaction, JOINED, Position())
             for owner in {*transaction.keys(Table.STANDINGS), *transaction.keys(Table.LINEAGES)}:
-                lineage, standing = read_lineage(transaction, owner), read_standing(transaction, owner)
+                lineage, standing = read_lineage(transaction, owner), read_status(transaction, owner)
                 if standing.revision and not lineage.versions:
                     lineage = Lineage((standing.revision.to_bytes(8),), standing.fit.at)
                 write_lineage(transaction, owner, lineage, unsent=bool(lineage.versions))

@@ -12,7 +12,7 @@ from milterd.hub.position import advance
 from milterd.hub.schema import CHANNEL
 from milterd.store.database import Store, Table, Transaction
 from milterd.store.lineage import Lineage, read_lineage
-from milterd.store.state import read_ledger, read_terms, terms_key
+from milterd.store.state import read_ledger, read_packed_terms, terms_key
 
 TERMS_A_STATEMENT = 2000
 LOGGED = 10_000_000  # changes; a host that has missed more takes every model again
@@ -62,7 +62,7 @@ def _put_state(hub: Hub, transaction: Transaction, owner: bytes, lineage: Lineag
     missing = sorted(needed.keys() - stored)
     for start in range(0, len(missing), TERMS_A_STATEMENT):
         keys = missing[start : start + TERMS_A_STATEMENT]
-        terms = [read_terms(transaction, owner, needed[key]).tobytes() for key in keys]
+        terms = [read_packed_terms(transaction, owner, needed[key]) for key in keys]
         hub.run("INSERT INTO milterd_terms SELECT * FROM unnest(%b::bytea[], %b::bytea[])", keys, terms)
     if not transaction.has(Table.STANDINGS, owner):
         hub.run("DELETE FROM milterd_visits WHERE owner = %b", owner)

@@ -21,8 +21,8 @@ def fetch_shares(hub: Hub, learner: Learner) -> None:
     store = learner.store
     while rows := hub.run(ROWS, start := checked_position(hub, store).shares):
         store.write(partial(_take, rows, start))
+    chosen = learner.shared_labels()
     with store.read() as transaction:
-        chosen = learner.site_draft(transaction).chosen_labels()
         owners = {terms_key(mailbox, label.content): mailbox for mailbox, label, _ in chosen}
         missing = [key for key in owners if not transaction.has(Table.TERMS, key)]
 

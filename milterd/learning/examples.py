@@ -3,31 +3,29 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xxhash import xxh3_64_intdigest
-
 from milterd.core.arrays import Terms
-from milterd.core.models import method_named
-from milterd.core.text.message import Message
-from milterd.core.text.reading import read_message
-from milterd.store.state import STORED_TERM
+from milterd.core.delivery import Delivery
+from milterd.core.identity import identity_of
+from milterd.core.settings import Settings
+from milterd.scoring.reading import Reading, read_deliveries
 
 
 class Example(NamedTuple):
-    content: int
+    content: int  # its identity
     terms: Terms
+    sender: bytes = b""  # see Lesson
+    message_id: str = ""  # never stored with the lesson
 
 
-def examples_of(raws: Iterable[bytes], method: str) -> list[Example]:
-    messages = list(map(read_message, raws))
-    return list(map(_example, messages, method_named(method).terms_of_each(messages)))
+def read_stored(raws: Iterable[bytes], settings: Settings) -> list[Reading]:
+    """Reads mail that has been delivered, and so tells its origin only by its headers."""
+    return read_deliveries([Delivery(raw) for raw in raws], settings)
 
 
-def _example(message: Message, terms: Terms) -> Example:
-    """The id hashes the terms and the Message-ID, which delivery, filters and storage formats leave alone."""
-    message_id = message.headers.get("message-id", "").strip().encode(errors="replace")
-    return Example(xxh3_64_intdigest(terms.astype(STORED_TERM, copy=False).tobytes() + message_id), terms)
+def example_from(reading: Reading) -> Example:
+    message_id = reading.message.headers.get("message-id", "").strip()
+    return Example(identity_of(reading.delivery.content), reading.terms, reading.sender_record, message_id)
 
 
-def example_of(raw: bytes, method: str) -> Example:
-    message = read_message(raw)
-    return _example(message, method_named(method).terms(message))
+def examples_of(raws: Iterable[bytes], settings: Settings) -> list[Example]:
+    return list(map(example_from, read_stored(raws, settings)))

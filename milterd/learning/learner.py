@@ -1,30 +1,30 @@
-"""Teaches, forgets and rolls back, for a mailbox or (with None for the address) the site.
+"""The one way to change what a mailbox or the site has learned. An address of None means the site.
 
-No lock is held while parsing or fitting. If another process changes the same owner meanwhile,
-the work is done again on top of its result, so no update is lost.
+No lock is held while parsing or fitting. If another process changes the same owner meanwhile, the work is
+done again on top of its result, so nothing is lost. A new model serves from the next message on.
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
-from milterd.core.ledger import GROUP_OF, Group
 from milterd.core.models import method_named
 from milterd.core.settings import Settings
-from milterd.core.sharing import SHARED
-from milterd.learning.drafts import Draft, MailboxDraft
-from milterd.learning.examples import Example, example_of
-from milterd.learning.site import SiteDraft
+from milterd.core.sharing import SHARED, SharedLabel
+from milterd.learning.examples import Example
+from milterd.learning.mailbox import MailboxUpdate
+from milterd.learning.site import SiteUpdate
+from milterd.learning.types import HubCopy, Learned, Observation
+from milterd.learning.update import Update
 from milterd.store.database import SITE, Store, Table, Transaction, key_of
-from milterd.store.state import check_scheme, commit
-
-PLAIN_CORRECTION = 10  # so few messages are never held back for their effect on others
+from milterd.store.state import Change, check_scheme, commit
 
 T = TypeVar("T")
-D = TypeVar("D", bound=Draft)
+Work = Callable[[Transaction], tuple[T, Change | None]]
 
 
 class HeldBackError(MilterdError):
@@ -35,152 +35,162 @@ class HeldBackError(MilterdError):
         self.can_be_forced = can_be_forced
 
 
-class Taught(NamedTuple):
-    learned: int  # the others were known with that label already, or did not fit the ledger
-    relabelled: int  # of those learned
-
-
 class Learner:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store, self.settings = store, settings
         self.scheme = method_named(settings.method).SCHEME
 
-    def teach(self, address: str | None, raws: Iterable[bytes], is_spam: bool) -> Taught:
-        """The new model serves from the next message on."""
-        examples = [example_of(raw, self.settings.method) for raw in raws]
-        return self.teach_examples(address, [] if is_spam else examples, examples if is_spam else [])
-
-    def teach_examples(
-        self, address: str | None, ham: Sequence[Example], spam: Sequence[Example], force: bool = False
-    ) -> Taught:
-        """Each class oldest first."""
-        labels = _interleaved(ham, spam)
-
-        def teach(draft: Draft) -> Taught:
-            draft.terms = dict((*ham, *spam))
-            before = draft.ledger.teach(labels, draft.now, draft.bound)
-            draft.ledger.trim(draft.bound)
-            if before or draft.has_old_recipe:
-                compare = address is None and len(before) > PLAIN_CORRECTION and not force
-                if held := draft.refit(compare):
-                    raise HeldBackError(held, can_be_forced=compare)
-            calls = [(GROUP_OF[old.evidence] if old else None, GROUP_OF[new]) for old, new in before]
-            if address is not None:
-                draft.count_corrections(new for old, new in calls if old != new)
-            return Taught(len(before), sum(map(_is_reversal, calls)))
-
-        return self._change(address, teach)
-
-    def forget(self, address: str | None, raws: Iterable[bytes] | None) -> int:
-        """Unlearns these messages, or with None all of a user. Returns how many had been remembered.
-
-        No earlier model is kept that has seen them, the site's included.
-        """
-        if raws is None:
-            assert address is not None
-            forgotten = self._change(address, _erase)
-        else:
-            keys = [example_of(raw, self.settings.method).content for raw in raws]
-            forgotten = self._change(address, lambda draft: _forget(draft, keys))
-        if address is not None and (raws is None or SHARED.intersection(forgotten)):
-            self.purge_site()
-        return len(forgotten)
+    def owner_of(self, address: str | None) -> bytes:
+        return SITE if address is None else key_of(mailbox_of(address, self.settings))
 
     def knows(self, address: str) -> bool:
         with self.store.read() as transaction:
             owner = self.owner_of(address)
             return transaction.has(Table.STANDINGS, owner) or transaction.has(Table.SCANS, owner)
 
+    def teach(
+        self, address: str | None, ham: Sequence[Example], spam: Sequence[Example], force: bool = False
+    ) -> Learned:
+        """Takes each class oldest first, and refits once for them all."""
+
+        def teach(update: Update) -> Learned:
+            learned = update.teach(_interleaved(ham, spam), force, refit=True)
+            if learned.held:
+                raise HeldBackError(learned.held, learned.can_be_forced)
+            return learned
+
+        return self._change(self.owner_of(address), teach)
+
+    def note_move(self, address: str, example: Example, into_junk: bool) -> Learned:
+        """Records that a person has just moved a message. Follow a run of these with `refit_if_due`.
+
+        If nobody does, the next night refits.
+        """
+        labels = [(example, Evidence.JUNKED if into_junk else Evidence.RESCUED)]
+        return self._change(self.owner_of(address), lambda update: update.teach(labels, False, refit=False))
+
+    def scan_of(self, owner: bytes) -> bytes | None:
+        """The record that the last scan of this mailbox left. Only the scanner knows its form."""
+        with self.store.read() as transaction:
+            record = transaction.get(Table.SCANS, owner)
+            return None if record is None else bytes(record)
+
+    def observe(self, observations: Sequence[Observation], eager: bool = False) -> list[Learned]:
+        """Commits them together, since a commit waits for the disk. A fault spoils only its own mailbox.
+
+        With `eager`, any change to the mailbox or to the site model is reason for a refit.
+        """
+
+        def observe(seen: Observation, transaction: Transaction) -> tuple[Learned, Change | None]:
+            if transaction.get(Table.SCANS, seen.owner) != seen.earlier_scan:
+                return Learned(), None  # another run has made this scan, or the user has been forgotten
+            try:
+                update = self._update(transaction, seen.owner)
+                return update.observe(seen.sightings, seen.examples, seen.scan, eager), update.change()
+            except Exception as error:
+                cause = str(error) if isinstance(error, MilterdError) else f"internal error: {error!r}"
+                return Learned(problem=cause), None
+
+        return self._commit([partial(observe, each) for each in observations])
+
+    def note_scan(self, owner: bytes, scan: bytes | None) -> None:
+        self._change(owner, lambda update: update.note_scan(scan))
+
+    def forget(self, address: str | None, examples: Sequence[Example]) -> int:
+        """Returns how many had been remembered. No model is kept that has seen them, the site's included."""
+        forgotten = self._change(self.owner_of(address), lambda update: update.forget(examples))
+        if address is not None and SHARED.intersection(forgotten):
+            self.purge_site()
+        return len(forgotten)
+
+    def erase(self, owners: Sequence[bytes]) -> int:
+        """Forgets these users altogether. Returns how many messages had been remembered."""
+        forgotten = sum(map(len, self._change_each(owners, Update.erase)))
+        if owners:
+            self.purge_site()
+        return forgotten
+
     def roll_back(self, address: str | None) -> int:
         """Returns how many messages' lessons were undone."""
+        undone = self._change(self.owner_of(address), Update.roll_back)
+        if undone is None:
+            raise MilterdError(f"there is no earlier model for {address or 'the site'} to go back to")
+        return undone
 
-        def roll_back(draft: Draft) -> int:
-            if draft.standing.previous is None:
-                raise MilterdError(f"there is no earlier model for {address or 'the site'} to go back to")
-            return draft.roll_back()
+    def refit(self, owners: Sequence[bytes]) -> list[Learned]:
+        """Fits each owner's model anew from its ledger, as after an upgrade. One commit."""
+        return self._change_each(owners, Update.refit)
 
-        return self._change(address, roll_back)
+    def with_old_recipe(self, owners: Sequence[bytes]) -> list[bytes]:
+        """Those whose model is due for a refit, since the settings or the site's basis have changed."""
+        with self.store.read() as transaction:
+            return [owner for owner in owners if self._update(transaction, owner).has_old_recipe]
 
-    def refresh_site(self) -> tuple[bool, str | None]:
-        """Refits the site if its lessons have changed. Returns whether it did, or why it held back."""
-
-        def refresh(draft: SiteDraft) -> tuple[bool, str | None]:
-            draft.ledger.trim(draft.bound)
-            if not draft.is_stale():
-                return False, None
-            # Another method may well do worse, but it is what the administrator asked for.
-            held = draft.refit(compare=not draft.has_old_recipe)
-            if held:  # or these labels would block every later model
-                draft.bar_labels_since(draft.standing.fit.at)
-            return not held, held
-
-        return self.attempt(self.site_draft, refresh)
+    def refit_if_due(self, owners: Sequence[bytes]) -> list[Learned]:
+        """For the site, any change in the labels that users share is reason enough. One commit."""
+        return self._change_each(owners, lambda update: update.refit_if_due())
 
     def purge_site(self) -> None:
         """Leaves no site model that rests on labels which users no longer share."""
 
-        def purge(draft: SiteDraft) -> None:
-            if draft.standing.fit.users and draft.is_stale() and draft.refit(compare=False):
-                draft.drop_model()
-            if draft.standing.previous and draft.standing.previous.users:
-                draft.drop_previous()
-            draft.touch()  # a fit that is under way has read the labels that are gone
+        def purge(transaction: Transaction) -> tuple[None, Change | None]:
+            (update := self._site_update(transaction)).purge()
+            return None, update.change()
 
-        self.attempt(self.site_draft, purge)
+        self._commit([purge])
 
-    def owner_of(self, address: str | None) -> bytes:
-        return SITE if address is None else key_of(mailbox_of(address, self.settings))
+    def shared_labels(self) -> list[SharedLabel]:
+        """The users' labels that the site's next fit would take."""
+        with self.store.read() as transaction:
+            return self._site_update(transaction).chosen_labels()
 
-    def draft_of(self, transaction: Transaction, owner: bytes) -> Draft:
-        return self.site_draft(transaction) if owner == SITE else self.mailbox_draft(transaction, owner)
+    def merge(self, owner: bytes, download: Callable[[set[int]], HubCopy]) -> bool:
+        """Returns whether that took lessons away from the hub's copy.
 
-    def site_draft(self, transaction: Transaction) -> SiteDraft:
-        return SiteDraft(transaction, SITE, self.settings, time.time())
+        `download` is told which messages' terms it need not fetch.
+        """
+        return self._change(owner, lambda update: update.merge(download(update.remembered())))
 
-    def mailbox_draft(self, transaction: Transaction, owner: bytes) -> MailboxDraft:
-        return MailboxDraft(transaction, owner, self.settings, time.time())
+    def _site_update(self, transaction: Transaction) -> SiteUpdate:
+        return SiteUpdate(transaction, SITE, self.settings, time.time())
 
-    def attempt(self, start: Callable[[Transaction], D], work: Callable[[D], T]) -> T:
-        """Commits what `work` does to a draft, trying again until no other process has got ahead."""
-        while True:
-            with self.store.read() as transaction:
-                check_scheme(transaction, self.scheme)
-                draft = start(transaction)
-                result, change = work(draft), draft.change()
-            if change is None or commit(self.store, [change], self.scheme)[0]:
-                return result
+    def _update(self, transaction: Transaction, owner: bytes) -> Update:
+        if owner == SITE:
+            return self._site_update(transaction)
+        return MailboxUpdate(transaction, owner, self.settings, time.time())
 
-    def _change(self, address: str | None, work: Callable[[Draft], T]) -> T:
-        owner = self.owner_of(address)
-        return self.attempt(lambda transaction: self.draft_of(transaction, owner), work)
+    def _change(self, owner: bytes, act: Callable[[Update], T]) -> T:
+        return self._change_each([owner], act)[0]
+
+    def _change_each(self, owners: Sequence[bytes], act: Callable[[Update], T]) -> list[T]:
+        def work(owner: bytes, transaction: Transaction) -> tuple[T, Change | None]:
+            update = self._update(transaction, owner)
+            return act(update), update.change()
+
+        return self._commit([partial(work, owner) for owner in owners])
+
+    def _commit(self, works: Sequence[Work[T]]) -> list[T]:
+        """Does each on a snapshot, and again for as long as another process gets ahead of it."""
+        results: dict[int, T] = {}
+        waiting = list(range(len(works)))
+        while waiting:
+            changes = {}
+            for index in waiting:
+                with self.store.read() as transaction:
+                    check_scheme(transaction, self.scheme)
+                    results[index], change = works[index](transaction)
+                if change:
+                    changes[index] = change
+            committed = commit(self.store, list(changes.values()), self.scheme)
+            waiting = [index for index, is_done in zip(changes, committed, strict=True) if not is_done]
+        return list(results.values())
 
 
-def _interleaved(ham: Sequence[Example], spam: Sequence[Example]) -> list[tuple[int, Evidence]]:
+def _interleaved(ham: Sequence[Example], spam: Sequence[Example]) -> list[tuple[Example, Evidence]]:
     """Evenly, so that neither class counts as older for having been named first."""
     spread = [
-        ((rank + 1) / len(examples), example.content, evidence)
+        ((rank + 1) / len(examples), example, evidence)
         for examples, evidence in ((ham, Evidence.TAUGHT_HAM), (spam, Evidence.TAUGHT_SPAM))
         for rank, example in enumerate(examples)
     ]
-    return [(content, evidence) for _, content, evidence in sorted(spread)]
-
-
-def _is_reversal(call: tuple[Group | None, Group]) -> bool:
-    old, new = call
-    labelled = old in (Group.WANTED, Group.CALLED_HAM, Group.CALLED_SPAM)
-    return labelled and (old == Group.CALLED_SPAM) != (new == Group.CALLED_SPAM)
-
-
-def _erase(draft: Draft) -> list[int]:
-    draft.erase = True
-    return [entry.evidence for _, entry in draft.ledger.lessons()]
-
-
-def _forget(draft: Draft, keys: Sequence[int]) -> list[int]:
-    forgotten = draft.ledger.forget(keys, draft.now)
-    draft.ledger.trim(draft.bound)
-    if forgotten:
-        if draft.refit(compare=False):
-            draft.drop_model()
-        draft.drop_previous()
-    return forgotten
+    return [each[1:] for each in sorted(spread, key=lambda each: (each[0], each[1].content))]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milterd.core.settings import Settings
 from milterd.learning.examples import Example, examples_of
 from milterd.learning.parallel import cores, in_parallel
 from milterd.mailboxes.paths import Mail, OnError, SourceError, files_in, in_batches, read_file
@@ -20,22 +21,27 @@ class Found(NamedTuple):
 
 
 Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
-Row = tuple[float, str, int, bytes]  # plain values pass between processes faster than arrays do
+Row = tuple[float, str, int, bytes, bytes, str]  # plain values pass between processes faster than arrays do
 
 
 def read_examples(
-    ham: Sequence[str], spam: Sequence[str], method: str, attached: bool, on_error: OnError
+    ham: Sequence[str], spam: Sequence[str], settings: Settings, attached: bool, on_error: OnError
 ) -> Iterator[Found]:
     jobs = (
         (is_spam, batch)
         for is_spam, paths in ((False, ham), (True, spam))
         for batch in in_batches(_items(paths, on_error))
     )
-    for is_spam, rows, errors in in_parallel(partial(_read_batch, method, attached), jobs, cores()):
+    for is_spam, rows, errors in in_parallel(partial(_read_batch, settings, attached), jobs, cores()):
         for error in errors:
             on_error(error)
-        for arrived, source, content, terms in rows:
-            yield Found(is_spam, arrived, source, Example(content, np.frombuffer(terms, np.uint32)))
+        for arrived, source, content, terms, sender, message_id in rows:
+            yield Found(
+                is_spam,
+                arrived,
+                source,
+                Example(content, np.frombuffer(terms, np.uint32), sender, message_id),
+            )
 
 
 def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
@@ -44,7 +50,7 @@ def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
         yield from files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error)
 
 
-def _read_batch(method: str, attached: bool, job: Job) -> tuple[bool, list[Row], list[SourceError]]:
+def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, list[Row], list[SourceError]]:
     is_spam, items = job
     rows: list[Row] = []
     errors: list[SourceError] = []
@@ -56,9 +62,9 @@ def _read_batch(method: str, attached: bool, job: Job) -> tuple[bool, list[Row],
     if attached:
         mails = (each for mail in mails for each in _unwrapped(mail, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
-        examples = examples_of((mail.raw for mail in batch), method)
-        for mail, (content, terms) in zip(batch, examples, strict=True):
-            rows.append((mail.arrived, mail.source, content, terms.tobytes()))
+        examples = examples_of((mail.raw for mail in batch), settings)
+        for mail, (content, terms, sender, message_id) in zip(batch, examples, strict=True):
+            rows.append((mail.arrived, mail.source, content, terms.tobytes(), sender, message_id))
     return is_spam, rows, errors
 
 

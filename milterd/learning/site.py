@@ -1,4 +1,4 @@
-"""The site's draft: what `train` has taught it, and the labels that users share with it."""
+"""Fits the site's model from what `train` has taught it, and the labels that users share with it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,10 @@ from milterd.core.evidence import Evidence
 from milterd.core.ledger import Bound
 from milterd.core.models import SITE_MINIMUM, method_named
 from milterd.core.models.types import Lesson, Model
+from milterd.core.scorer import Scorer
 from milterd.core.sharing import SharedLabel
-from milterd.learning.drafts import EVIDENCE, Draft
+from milterd.learning.types import Learned
+from milterd.learning.update import EVIDENCE, Update
 from milterd.scoring.models import site_model
 from milterd.store.database import Table
 from milterd.store.records import pack_model
@@ -28,26 +30,41 @@ class Timed(NamedTuple):
     lesson: Lesson
 
 
-class SiteDraft(Draft):
+class SiteUpdate(Update):
     @property
-    def bound(self) -> Bound:
-        return Bound(self.settings.learning.site_messages, of_each_class=True)
+    def _bound(self) -> Bound:
+        return Bound(self._settings.learning.site_messages, of_each_class=True)
 
     @property
-    def recipe(self) -> str:
-        return self.settings.method
+    def _recipe(self) -> str:
+        return self._settings.method
 
-    def is_stale(self) -> bool:
+    def refit_if_due(self, eager: bool = True) -> Learned:
+        self._ledger.trim(self._bound)
+        learned = super().refit_if_due(eager)
+        if learned.held:  # or these labels would block every later model
+            self._bar_labels_since(self._status.fit.at)
+        return learned
+
+    def purge(self) -> None:
+        """Leaves no model that rests on labels which users no longer share."""
+        if self._status.fit.users and self._has_new_basis() and self._refit(compare=False):
+            self._drop_model()
+        if self._status.previous and self._status.previous.users:
+            self._drop_previous()
+        self._touch()  # a fit that is under way has read the labels that are gone
+
+    def _has_new_basis(self) -> bool:
         """Whether a refit would have other lessons, or another method, than the current model had."""
-        chosen, basis = self.chosen_labels(), self.standing.fit.basis
+        chosen, basis = self.chosen_labels(), self._status.fit.basis
         if not basis:
-            return bool(self._at_hand(chosen) or self.ledger.lessons())
+            return bool(self._at_hand(chosen) or self._ledger.lessons())
         return basis != self._basis(chosen) and basis != self._basis(self._at_hand(chosen))
 
-    def refit(self, compare: bool) -> str | None:
+    def _refit(self, compare: bool) -> str | None:
         shared = self._at_hand(self.chosen_labels())
         taught = {
-            key: Timed(self.ledger.entries[key].when, lesson) for key, lesson in self._lessons().items()
+            key: Timed(self._ledger.entries[key].when, lesson) for key, lesson in self._lessons().items()
         }
         credible = self._credible(shared, list(taught.values()))
         timed = [*taught.values(), *chain.from_iterable(credible.values())]
@@ -61,7 +78,7 @@ class SiteDraft(Draft):
     def _model_of(self, timed: Sequence[Timed]) -> Model | None:
         starter = None if min(self._taught()) >= SITE_MINIMUM else starter_model()
         lessons = [each.lesson for each in sorted(timed, key=lambda each: each.when)]
-        return method_named(self.settings.method).fit_site(lessons, starter) if lessons else None
+        return method_named(self._settings.method).fit_site(lessons, starter) if lessons else None
 
     def _credible(self, shared: Sequence[SharedLabel], taught: list[Timed]) -> dict[bytes, list[Timed]]:
         """By user, the labels that a model made without that user's half of the site does not rule out.
@@ -71,7 +88,7 @@ class SiteDraft(Draft):
         by_user: dict[bytes, list[Timed]] = {}
         for mailbox, label, weight in shared:
             lesson = Lesson(
-                read_terms(self.transaction, mailbox, label.content), EVIDENCE[label.evidence], weight
+                read_terms(self._transaction, mailbox, label.content), EVIDENCE[label.evidence], weight
             )
             by_user.setdefault(mailbox, []).append(Timed(label.changed, lesson))
         users, credible = sorted(by_user, key=xxh3_64_intdigest), {}
@@ -91,7 +108,7 @@ class SiteDraft(Draft):
 
     def _objection(self, model: Model, taught: Mapping[int, Timed]) -> str | None:
         """The new model has an unfair lead on the labels that only it has seen, right or wrong."""
-        old, unfitted = site_model(self.transaction), self.ledger.unfitted
+        old, unfitted = site_model(self._transaction), self._ledger.unfitted
         if old.rests_on_starter:
             return None
         earlier = [each.lesson for key, each in taught.items() if key not in unfitted]
@@ -101,30 +118,30 @@ class SiteDraft(Draft):
         )
 
     def _taught(self) -> tuple[int, int]:
-        counts = Counter(entry.evidence for entry in self.ledger.entries.values())
+        counts = Counter(entry.evidence for entry in self._ledger.entries.values())
         return counts[Evidence.TAUGHT_HAM], counts[Evidence.TAUGHT_SPAM]
 
     def _at_hand(self, chosen: Sequence[SharedLabel]) -> list[SharedLabel]:
         """While the hub is down, the terms of another host's label may not be here."""
-        has = partial(self.transaction.has, Table.TERMS)
+        has = partial(self._transaction.has, Table.TERMS)
         return [each for each in chosen if has(terms_key(each.mailbox, each.label.content))]
 
     def chosen_labels(self) -> list[SharedLabel]:
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
-        if not self.settings.learning.share_labels:
+        if not self._settings.learning.share_labels:
             return []
-        offers, entries, barred = {}, self.ledger.entries, self.standing.barred
-        for mailbox, labels in read_shares(self.transaction):
+        offers, entries, barred = {}, self._ledger.entries, self._status.barred
+        for mailbox, labels in read_shares(self._transaction):
             for start, end in barred:
                 labels = [label for label in labels if not start < label.changed <= end]
             if labels := [label for label in labels if label.content not in entries]:
                 offers[mailbox] = labels
-        return sharing.weigh(offers, self._taught(), self.bound.messages)
+        return sharing.weigh(offers, self._taught(), self._bound.messages)
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:
-        taught = sorted((key, entry.evidence) for key, entry in self.ledger.lessons())
-        return xxh3_64_intdigest(msgpack.packb((self.settings.method, taught, shared)))
+        taught = sorted((key, entry.evidence) for key, entry in self._ledger.lessons())
+        return xxh3_64_intdigest(msgpack.packb((self._settings.method, taught, shared)))
 
 
 def _scorer(site: Model) -> vetting.Scorer:
-    return partial(method_named(site.method).opinions, site, None)
+    return Scorer(site).opinions

@@ -1,20 +1,12 @@
 """What delivery, filters and mail servers have written into a message's header."""
 
 import re
-from functools import cache
 
 from xxhash import xxh3_64_intdigest
 
 from milterd.core.rewriting import head_end
 
 MAX_HEAD = 256 << 10
-# SpamAssassin and its imitators under any prefix, rspamd, bogofilter, DSPAM, and a tagged Subject.
-SPAM_FLAGS = (
-    rb"(?:x-[\w-]{0,60}spam-flag|x-spam-status|x-spam|%b-flag|%b-status):[ \t]*(?:yes|true)"
-    rb"|x-(?:bogosity|dspam-result):[ \t]*(?:spam|yes)"
-    rb"|x-rspamd-action:[ \t]*(?:add header|rewrite subject)"
-    rb"|subject:[ \t]*(?:\*{2,5} ?|[\[{])spam\b"
-)
 DELIVERY_FIELDS = [re.compile(rb"\n%b:(.*(?:\n[ \t].*)*)" % name) for name in (b"received", b"message-id")]
 STATUS = re.compile(rb"\n(?:x-)?status: *([a-z]+)")
 MAILDIR_FLAG_OF = bytes.maketrans(b"rafdt", b"SRFTD")
@@ -24,16 +16,6 @@ def head_of(raw: bytes) -> bytes:
     """In lower case, with a line break before every field."""
     start = raw[:MAX_HEAD]
     return b"\n" + start[: head_end(start)].lower()
-
-
-@cache
-def _spam_flag(prefix: str) -> re.Pattern[bytes]:
-    own = re.escape(prefix.lower().encode())
-    return re.compile(rb"\n(?:%b)" % (SPAM_FLAGS % (own, own)))
-
-
-def is_flagged(head: bytes, prefix: str) -> bool:
-    return _spam_flag(prefix).search(head) is not None
 
 
 def delivery_of(head: bytes) -> int:

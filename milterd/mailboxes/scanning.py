@@ -8,18 +8,21 @@ from typing import NamedTuple
 import msgpack
 from xxhash import xxh3_64_intdigest
 
-from milterd.core.arrays import Terms
 from milterd.core.evidence import Evidence
-from milterd.core.ledger import GROUP_OF, Group, Place, Sighting
+from milterd.core.identity import is_from_format_1
+from milterd.core.ledger import GROUP_OF, Group
 from milterd.core.settings import Settings
+from milterd.core.sightings import Place, Sighting, flag_in, strength_of
 from milterd.core.text.terms import MESSAGES_AT_ONCE
-from milterd.learning.examples import examples_of
+from milterd.learning.examples import Example, example_from, read_stored
 from milterd.mailboxes.folders import Folder, Maildir, OutOfTimeError, Tree
-from milterd.mailboxes.marks import delivery_of, head_of, is_flagged
+from milterd.mailboxes.marks import delivery_of, head_of
 from milterd.mailboxes.roles import Role, role_of
+from milterd.scoring.reading import Reading
 from milterd.store.state import unpack
 
 DAY = 86400
+STAMP_SEED = 2  # the store format, so that every folder is listed once after an upgrade
 LARGE_MESSAGE = 1 << 20  # ends its batch
 SETTLED_SECONDS = 1  # a second change within a file system's tick leaves the time stamp as it is
 
@@ -38,6 +41,13 @@ class File(NamedTuple):
     content: int  # 0 if it was too old to be read
 
 
+def _says_no_more(file: File, before: File) -> bool:
+    """A message that was read by a release with other terms is read again."""
+    is_outdated = before.content and is_from_format_1(before.content)
+    is_weaker = strength_of(file.evidence) <= strength_of(before.evidence)
+    return not is_outdated and before.place == file.place and is_weaker
+
+
 class Candidate(NamedTuple):
     arrived: float
     placed: float
@@ -54,13 +64,15 @@ class Listing:
         self.folder, self.role, self.stamp = folder, role, stamp
         self.files: dict[int, File] = unpack(old.files)  # as plain tuples, until they are looked at
         self.unread = 0
+        self.replaced: dict[int, File] = {}  # by unique name: the files that have gone or changed
 
     def candidates(self, now: float, kept_seconds: float) -> Iterator[Candidate]:
         listed = self.folder.names()
         names = dict(zip(map(xxh3_64_intdigest, listed), listed, strict=True))
         stale = self.files.keys() - names.keys()
         stale.update(key for key, file in self.files.items() if file[3] is not None and file[3] <= now)
-        known = {file.unique: file for file in (File._make(self.files[key]) for key in stale)}
+        stale.update(key for key, file in self.files.items() if file[4] and is_from_format_1(file[4]))
+        self.replaced = known = {file.unique: file for file in (File._make(self.files[key]) for key in stale)}
         changed = [names[key] for key in (names.keys() - self.files.keys()) | (stale & names.keys())]
         times = list(self.folder.times(changed))
         for key in stale:
@@ -69,7 +81,7 @@ class Listing:
         for name, arrived, placed in times:
             file = self._file(name, arrived + kept_seconds, now, junk_flags)
             before = known.get(file.unique)
-            if before and before.place == file.place and before.evidence >= file.evidence:
+            if before and _says_no_more(file, before):
                 self.enter(name, file._replace(evidence=before.evidence, content=before.content))
             else:
                 yield Candidate(min(arrived, now), placed, self, name, file, before is None)
@@ -78,7 +90,7 @@ class Listing:
         unique, _, flags = name.partition(b":2,")
         place, evidence, due = Place.KEPT, Evidence.NONE, None
         if self.role == Role.TRASH or b"T" in flags:
-            place = Place.UNKNOWN
+            place, evidence = Place.UNKNOWN, Evidence.DELETED
         elif self.role == Role.JUNK:
             place, evidence = Place.JUNK, Evidence.JUNKED
         elif any(flag in flags for flag in junk_flags):
@@ -88,7 +100,7 @@ class Listing:
         elif b"R" in flags or b"F" in flags:
             evidence = Evidence.ENGAGED
         elif b"S" in flags:
-            evidence, due = (Evidence.KEPT, None) if ripe <= now else (Evidence.NONE, ripe)
+            evidence, due = (Evidence.KEPT, None) if ripe <= now else (Evidence.READ, ripe)
         return File(xxh3_64_intdigest(unique), place, evidence, due, 0)
 
     def enter(self, name: bytes, file: File) -> None:
@@ -104,7 +116,8 @@ class Scan:
         self.tree, self.old, self.settings, self.now = tree, old, settings, now
         self.folders: dict[bytes, FolderState] = {}
         self.sightings: list[Sighting] = []
-        self.terms: dict[int, Terms] = {}
+        self.examples: list[Example] = []
+        self._known_as: dict[int, int] = {}  # identities, by the unique names of files that have gone
         self._listings: dict[bytes, Listing] = {}
         self._junk: list[bytes] = []
         self._has_maildir = False
@@ -137,13 +150,14 @@ class Scan:
             old = self.folders[key] = self.old.get(key, FolderState())
             if role == Role.JUNK:
                 self._junk.append(key)
-            stamp = xxh3_64_intdigest(msgpack.packb(folder.stamp))
+            stamp = xxh3_64_intdigest(msgpack.packb(folder.stamp), STAMP_SEED)
             if role != Role.DRAFTS and (stamp != old.stamp or old.due <= self.now):
                 settled = abs(self.now - folder.changed) > SETTLED_SECONDS
                 listing = Listing(folder, role, stamp if settled else 0, old)
                 with self.tree.trying(folder.path):
                     candidates += listing.candidates(self.now, self.settings.mailboxes.kept_days * DAY)
                     self._listings[key] = listing
+                    self._known_as |= {unique: file.content for unique, file in listing.replaced.items()}
         return candidates
 
     def _newest(self, candidates: list[Candidate]) -> list[Candidate]:
@@ -180,10 +194,11 @@ class Scan:
         """One message must not cost a mailbox its model, night after night."""
         mail = [(found, raw) for found, raw in batch if raw and not raw.isspace()]
         try:
-            examples = examples_of([raw for _, raw in mail], self.settings.method)
+            readings = read_stored([raw for _, raw in mail], self.settings)
+            examples = list(map(example_from, readings))
             sightings = {
-                found: self._sighting(found, example.content, head_of(raw))
-                for (found, raw), example in zip(mail, examples, strict=True)
+                found: self._sighting(found, example.content, reading)
+                for (found, _), example, reading in zip(mail, examples, readings, strict=True)
             }
         except Exception as error:
             if len(batch) > 1:
@@ -193,20 +208,24 @@ class Scan:
             found, examples, sightings = batch[0][0], [], {}
             shown = self.tree.shown((*found.listing.folder.path, os.fsdecode(found.name)))
             self.tree.report(f"{shown}: skipped after an internal error: {error!r}")
-        self.terms.update(examples)
+        self.examples += examples
         self.sightings += sightings.values()
         for found, _ in batch:
             content = sightings[found].content if found in sightings else 0
             found.listing.enter(found.name, File(*found.file[:-1], content))
             found.listing.unread -= 1
 
-    def _sighting(self, found: Candidate, content: int, head: bytes) -> Sighting:
-        evidence = Evidence(found.file.evidence)
-        if evidence in (Evidence.JUNKED, Evidence.KEPT) and is_flagged(head, self.settings.header_prefix):
-            evidence = Evidence.FILTERED if evidence == Evidence.JUNKED else Evidence.NONE
-        place = Place(found.file.place)
+    def _sighting(self, found: Candidate, content: int, reading: Reading) -> Sighting:
         return Sighting(
-            content, delivery_of(head), place, evidence, found.arrived, found.placed, found.newly_placed
+            content,
+            delivery_of(head_of(reading.delivery.content)),
+            Place(found.file.place),
+            Evidence(found.file.evidence),
+            found.arrived,
+            found.placed,
+            found.newly_placed,
+            flag_in(reading.message.fields, self.settings.header_prefix),
+            self._known_as.get(found.file.unique, 0),
         )
 
     def _discount_copies(self) -> None:

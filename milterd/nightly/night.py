@@ -13,16 +13,15 @@ from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.policy import policy_of
 from milterd.core.settings import Settings
-from milterd.learning.drafts import MailboxDraft
 from milterd.learning.learner import Learner
 from milterd.learning.parallel import cores, in_parallel
 from milterd.learning.peers import Look, Peers
 from milterd.mailboxes.scanning import DAY
 from milterd.mailboxes.template import Home
-from milterd.nightly.visit import Origin, Visit, look_at, read_scan, visit
+from milterd.nightly.visit import Origin, Scanned, Visit, learn_from, look_at, scan_mailbox, unpack_scan
 from milterd.store.database import SITE, Store, Table
 from milterd.store.files import is_being_read
-from milterd.store.state import Change, commit, write_meta
+from milterd.store.state import write_meta
 from milterd.store.summary import Night
 
 MAILBOXES_A_JOB = 100
@@ -37,6 +36,7 @@ class Ending(NamedTuple):
     dropped: int  # mailboxes that had been gone for long enough
     site_published: bool
     site_held: str | None
+    outdated: list[bytes]  # mailboxes that the new site model makes due for a refit
 
 
 def wanted_homes(homes: Sequence[Home], settings: Settings, warn: Callable[[str], None]) -> list[Home]:
@@ -56,8 +56,7 @@ def wanted_homes(homes: Sequence[Home], settings: Settings, warn: Callable[[str]
 def begin_night(learner: Learner, peers: Peers) -> None:
     """Personal models are of the site's method, so a change of method starts with the site."""
     peers.fetch([SITE])
-    if learner.attempt(learner.site_draft, lambda draft: draft.has_old_recipe):
-        learner.refresh_site()
+    learner.refit_if_due(learner.with_old_recipe([SITE]))
 
 
 def processes_for(store: str) -> int:
@@ -89,9 +88,7 @@ def visit_one(learner: Learner, peers: Peers, home: Home) -> Visit:
     owner = learner.owner_of(home.address)
     peers.claim({owner: Look}, time.time())  # only to tell other hosts that the mailbox is here
     peers.fetch([owner])
-    result = learner.attempt(
-        partial(learner.mailbox_draft, owner=owner), partial(visit, home=home, eager=True)
-    )
+    [result] = learn_from(learner, [scan_mailbox(learner, home, must_hold_mail=True)], eager=True)
     peers.visited([])
     return result
 
@@ -114,44 +111,30 @@ def _visit_some(
 
 def _visit_each(learner: Learner, peers: Peers, homes: Iterator[Home]) -> Iterator[Visit]:
     while batch := _next_batch(learner, homes):
-        changes = [change for _, _, change in batch if change]
-        committed = iter(commit(learner.store, changes, learner.scheme))
-        for home, result, change in batch:
-            yield result if change is None or next(committed) else _visit_again(learner, home)
-        peers.send([change.owner for change in changes])
+        yield from learn_from(learner, batch, eager=False)
+        peers.send([each.observation.owner for each in batch if each.observation])
 
 
-def _visit_again(learner: Learner, home: Home) -> Visit:
-    """On top of what another process has done to the mailbox meanwhile."""
-    while True:
-        result, change = _prepare(learner, home)
-        if change is None or commit(learner.store, [change], learner.scheme)[0]:
-            return result
-
-
-def _next_batch(learner: Learner, homes: Iterator[Home]) -> list[tuple[Home, Visit, Change | None]]:
+def _next_batch(learner: Learner, homes: Iterator[Home]) -> list[Scanned]:
     batch, messages, deadline = [], 0, time.monotonic() + SECONDS_A_COMMIT
     for home in homes:
-        result, change = _prepare(learner, home)
-        batch.append((home, result, change))
-        messages += result.messages
+        batch.append(_scan(learner, home))
+        messages += batch[-1].visit.messages
         if messages > MESSAGES_A_COMMIT or time.monotonic() > deadline:
             break
     return batch
 
 
-def _prepare(learner: Learner, home: Home) -> tuple[Visit, Change | None]:
+def _scan(learner: Learner, home: Home) -> Scanned:
     try:
-        with learner.store.read() as transaction:
-            draft = learner.mailbox_draft(transaction, learner.owner_of(home.address))
-            return visit(draft, home, eager=False), draft.change()
+        return scan_mailbox(learner, home, must_hold_mail=False)
     except MilterdError as error:
         problem = str(error)
     except OSError as error:
         problem = f"{home.path}: {error.strerror}"
     except Exception as error:
         problem = f"internal error: {error!r}"
-    return Visit(home.address, problems=(problem,), failed=True), None
+    return Scanned(Visit(home.address, problems=(problem,), failed=True), None)
 
 
 def end_night(learner: Learner, peers: Peers, homes: Sequence[Home]) -> Ending:
@@ -159,32 +142,45 @@ def end_night(learner: Learner, peers: Peers, homes: Sequence[Home]) -> Ending:
     neighbourhoods = {os.fsencode(home.neighbourhood) for home in homes}
     with learner.store.read() as transaction:
         absent = [owner for owner in transaction.keys(Table.SCANS) if owner not in present]
-    note = partial(_note_absence, peers=peers, neighbourhoods=neighbourhoods)
-    dropped = sum(learner.attempt(partial(learner.mailbox_draft, owner=owner), note) for owner in absent)
+    gone = [owner for owner in absent if _note_absence(learner, owner, peers, neighbourhoods)]
+    learner.erase(gone)
     peers.send()
     peers.wait_for_site()
     peers.fetch([SITE])
-    return Ending(dropped, *learner.refresh_site())
+    [site] = learner.refit_if_due([SITE])
+    return Ending(len(gone), site.published, site.held, learner.with_old_recipe(sorted(present)))
+
+
+def refit_all(owners: Sequence[bytes], settings: Settings, connect: Connect) -> None:
+    """For the mailboxes whose models were fitted before the site left the starter model behind."""
+    jobs = [owners[start : start + MAILBOXES_A_JOB] for start in range(0, len(owners), MAILBOXES_A_JOB)]
+    list(in_parallel(partial(_refit_some, settings, connect), jobs, processes_for(settings.store)))
+
+
+def _refit_some(settings: Settings, connect: Connect, owners: Sequence[bytes]) -> None:
+    with Store(settings.store) as store, connect(learner := Learner(store, settings)) as peers:
+        peers.fetch(owners)
+        learner.refit_if_due(owners)
+        peers.send(owners)
 
 
 def record_night(store: Store, night: Night) -> None:
     store.write(lambda transaction: write_meta(transaction, "night", night))
 
 
-def _note_absence(draft: MailboxDraft, peers: Peers, neighbourhoods: set[bytes]) -> bool:
-    """Erases a mailbox that has been gone for long enough. Days without its mount restart the count."""
-    origin, folders = read_scan(draft.transaction, draft.owner)
+def _note_absence(learner: Learner, owner: bytes, peers: Peers, neighbourhoods: set[bytes]) -> bool:
+    """Whether the mailbox has been gone for long enough. Days without its mount restart the count."""
+    origin, folders = unpack_scan(learner.scan_of(owner))
     if origin is None:
         return False
-    gone = origin.neighbourhood in neighbourhoods and _is_deleted(origin)
-    if gone and peers.has_moved(draft.owner):
-        draft.records[Table.SCANS] = None
+    gone, now = origin.neighbourhood in neighbourhoods and _is_deleted(origin), time.time()
+    if gone and peers.has_moved(owner):
+        learner.note_scan(owner, None)
         return False
-    since = (origin.missing_since or draft.now) if gone else None
-    draft.records[Table.SCANS] = msgpack.packb((origin._replace(missing_since=since), folders))
-    long_ago = draft.now - draft.settings.mailboxes.gone_days * DAY
-    draft.erase = since is not None and since <= long_ago and peers.unseen_since(draft.owner, long_ago)
-    return draft.erase
+    since = (origin.missing_since or now) if gone else None
+    learner.note_scan(owner, msgpack.packb((origin._replace(missing_since=since), folders)))
+    long_ago = now - learner.settings.mailboxes.gone_days * DAY
+    return since is not None and since <= long_ago and peers.unseen_since(owner, long_ago)
 
 
 def _is_deleted(origin: Origin) -> bool:

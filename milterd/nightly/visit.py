@@ -1,23 +1,21 @@
-"""One mailbox's turn: scan it, bring its ledger up to date, and refit its model if that is due."""
+"""One mailbox's turn: scan it, for the Learner to observe."""
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgpack
 from xxhash import xxh3_64_intdigest
 
 from milterd.core.errors import MilterdError
-from milterd.core.ledger import GROUP_OF, is_deliberate
-from milterd.learning.drafts import MailboxDraft
+from milterd.learning.learner import Learner
 from milterd.learning.peers import Look
+from milterd.learning.types import Learned, Observation
 from milterd.mailboxes.folders import Tree
 from milterd.mailboxes.scanning import FolderState, Scan
 from milterd.mailboxes.template import Home, open_home
-from milterd.store.database import Table, Transaction
 from milterd.store.state import unpack
-
-REFIT_AT = 1 / 8  # of the ledger, in changes that are not deliberate: a fit's cost then follows the new mail
 
 
 class Origin(NamedTuple):
@@ -44,30 +42,44 @@ class Visit(NamedTuple):
     elsewhere: bool = False  # another host has made the visit
 
 
-def read_scan(transaction: Transaction, owner: bytes) -> ScanRecord:
-    record = transaction.get(Table.SCANS, owner)
+class Scanned(NamedTuple):
+    visit: Visit
+    observation: Observation | None  # None if the scan failed
+
+
+def unpack_scan(record: bytes | None) -> ScanRecord:
     origin, folders = (None, {}) if record is None else unpack(record)
     return ScanRecord(origin and Origin(*origin), {key: FolderState(*f) for key, f in folders.items()})
 
 
-def visit(draft: MailboxDraft, home: Home, eager: bool) -> Visit:
-    """With `eager`, any change to the mailbox or to the site model is reason for a refit."""
-    old = read_scan(draft.transaction, draft.owner)
+def scan_mailbox(learner: Learner, home: Home, must_hold_mail: bool) -> Scanned:
+    owner, settings = learner.owner_of(home.address), learner.settings
+    old = unpack_scan(earlier := learner.scan_of(owner))
     problems: list[str] = []
     root = open_home(home)
     try:
-        tree = Tree(root, home.path, draft.settings.mailboxes.seconds_each, problems.append)
-        scan = Scan(tree, old.folders, draft.settings, draft.now)
+        tree = Tree(root, home.path, settings.mailboxes.seconds_each, problems.append)
+        scan = Scan(tree, old.folders, settings, time.time())
         scan.run()
         origin = Origin(os.fsencode(home.path), os.fsencode(home.neighbourhood), os.fstat(root).st_dev)
     finally:
         os.close(root)
-    if eager and not problems and not scan.found_folders():
+    if must_hold_mail and not problems and not scan.found_folders():
         raise MilterdError(f"{home.path} holds no Maildir, and no mbox with mail in it")
-    draft.records[Table.SCANS] = msgpack.packb((origin if home.neighbourhood else old.origin, scan.folders))
-    held = _learn(draft, scan, eager, first_scan=not old.folders)
+    record = msgpack.packb((origin if home.neighbourhood else old.origin, scan.folders))
     failed = bool(problems) and not scan.knows_mail()
-    return Visit(home.address, len(scan.sightings), draft.published, held, tuple(problems), failed)
+    visit = Visit(home.address, len(scan.sightings), problems=tuple(problems), failed=failed)
+    return Scanned(visit, Observation(owner, scan.sightings, scan.examples, earlier, record))
+
+
+def learn_from(learner: Learner, scans: Sequence[Scanned], eager: bool) -> Iterator[Visit]:
+    results = iter(learner.observe([each.observation for each in scans if each.observation], eager))
+    for visit, observation in scans:
+        learned = next(results) if observation else Learned()
+        if learned.problem:
+            yield visit._replace(problems=(learned.problem,), failed=True)
+        else:
+            yield visit._replace(published=learned.published, held=learned.held)
 
 
 def look_at(home: Home, seconds: float) -> Look:
@@ -83,21 +95,3 @@ def look_at(home: Home, seconds: float) -> Look:
             os.close(root)
     except (OSError, MilterdError):  # the visit will say why
         return Look()
-
-
-def _learn(draft: MailboxDraft, scan: Scan, eager: bool, first_scan: bool) -> str | None:
-    news: list[int] = []
-    if scan.sightings:
-        draft.terms = scan.terms
-        news = draft.ledger.observe(scan.sightings, draft.now)
-        draft.ledger.trim(draft.bound)
-        draft.standing = draft.standing._replace(waiting=draft.standing.waiting + len(news))
-    acts = [GROUP_OF[evidence] for evidence in news if is_deliberate(evidence)]
-    if not first_scan:  # years of filing are not today's error rate
-        draft.count_corrections(acts)
-    fit, waiting = draft.standing.fit, draft.standing.waiting
-    if eager:
-        due = bool(waiting or (fit.recipe and fit.basis != draft.basis))
-    else:
-        due = bool(acts or (waiting and waiting >= REFIT_AT * sum(fit.counts)))
-    return draft.refit(compare=not acts) if due or draft.has_old_recipe else None

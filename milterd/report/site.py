@@ -5,16 +5,16 @@ from itertools import zip_longest
 
 from milterd.admin.pages import Html, heading, page, paragraph, table
 from milterd.core.evidence import Evidence
-from milterd.core.ledger import Entry
-from milterd.core.ledger import Place as LedgerPlace
 from milterd.core.models import method_named
 from milterd.core.policy import log_odds_of, score_of
 from milterd.core.settings import Settings
+from milterd.core.sightings import Entry
+from milterd.core.sightings import Place as LedgerPlace
 from milterd.report.plots import Place, Point, daily_plot, score_plot
 from milterd.report.text import breakable, evidence_table, moment
 from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, Transaction
-from milterd.store.state import Fit, read_ledger, read_standing, read_terms
+from milterd.store.state import Fit, read_ledger, read_status, read_terms
 from milterd.store.summary import Summary, summarize
 
 # These keep the page to a few seconds, whatever the site's size.
@@ -25,7 +25,7 @@ LISTED_MAILBOXES = 15
 def site_page(store: Store, settings: Settings, meanings: Mapping[str, str], now: float) -> str:
     summary = summarize(store)
     with store.read() as transaction:
-        fits = {owner: read_standing(transaction, owner).fit for owner in transaction.keys(Table.STANDINGS)}
+        fits = {owner: read_status(transaction, owner).fit for owner in transaction.keys(Table.STANDINGS)}
         site = fits.pop(SITE, Fit())
         personal = [
             sum(column) for column in zip_longest(*(fit.counts for fit in fits.values()), fillvalue=0)

@@ -13,7 +13,7 @@ from milterd.report.text import breakable, evidence_table, moment, tame
 from milterd.scoring.pipeline import explain, judge
 from milterd.scoring.reading import Reading, read_deliveries
 from milterd.store.database import Store, key_of
-from milterd.store.state import read_standing
+from milterd.store.state import read_status
 
 DOUBT = 3  # points: a message this close to the threshold is listed, even on its own side
 LISTED, SHOWN_WORDS = 20, 4
@@ -41,7 +41,7 @@ def user_page(
     now: float,
 ) -> str:
     with store.read() as transaction:
-        standing = read_standing(transaction, key_of(mailbox))
+        standing = read_status(transaction, key_of(mailbox))
     parts = [*_mail_parts(store, settings, mailbox, mail, now)]
     if standing.held:
         parts.append(paragraph(f"The last new model was held back, since {standing.held}."))

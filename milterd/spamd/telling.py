@@ -9,7 +9,9 @@ from milterd.spamd.requests import RefusalError, Request
 
 
 def tell(screener: Screener, request: Request) -> bytes:
-    from milterd.learning.learner import Learner  # the workers that only score never load it
+    # The workers that only score never load these.
+    from milterd.learning.examples import examples_of
+    from milterd.learning.learner import Learner
 
     user, label = request.headers.get("user"), request.headers.get("message-class", "").lower()
     learn, forget = _names_local(request, "set"), _names_local(request, "remove")
@@ -23,10 +25,11 @@ def tell(screener: Screener, request: Request) -> bytes:
         raise RefusalError("the message is empty", os.EX_DATAERR)
     try:
         learner = Learner(screener.store, screener.settings)
+        examples = examples_of([request.message], screener.settings)
         if learn:
-            learner.teach(user, [request.message], label == "spam")
+            learner.teach(user, examples * (label == "ham"), examples * (label == "spam"))
         else:
-            learner.forget(user, [request.message])
+            learner.forget(user, examples)
     except Exception as error:
         screener.error("learn", error)
         raise RefusalError("nothing was learned: see milterd's log", os.EX_TEMPFAIL) from error

@@ -14,10 +14,11 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from milterd.core.arrays import Terms
-from milterd.core.ledger import Entry, Ledger, Undo
+from milterd.core.ledger import Ledger, Undo
 from milterd.core.sharing import Label
+from milterd.core.sightings import Entry
 from milterd.store.database import Store, StoreError, Table, Transaction
-from milterd.store.lineage import note_change
+from milterd.store.lineage import Lineage, note_change, read_lineage, write_lineage
 
 STORED_TERM = np.dtype("<u4")
 MISSING_TERMS = "the terms of a remembered message are missing"
@@ -34,7 +35,7 @@ class Fit(NamedTuple):
     users: int = 0  # whose labels it shares in
 
 
-class Standing(NamedTuple):
+class ModelStatus(NamedTuple):
     """The small record that says what an owner's model rests on."""
 
     revision: int = 0
@@ -43,17 +44,27 @@ class Standing(NamedTuple):
     waiting: int = 0  # changes to the ledger since the last attempt at a fit
     held: str | None = None  # why the last new model was held back
     barred: Sequence[tuple[float, float]] = ()  # spans that were undone; the site shuns their labels
+    is_urgent: bool = False  # a correction is among what is waiting
+
+
+class Merge(NamedTuple):
+    """What a change that takes in the hub's copy does to the owner's lineage."""
+
+    before: Lineage
+    after: Lineage
+    unsent: bool
 
 
 class Change(NamedTuple):
     owner: bytes
     revision: int  # of the snapshot
-    standing: Standing | None = None  # None leaves all but the records of Table.SCANS alone
+    status: ModelStatus | None = None  # None leaves all but the records of Table.SCANS alone
     records: Mapping[Table, bytes | None] = {}  # None deletes one
-    new_terms: Mapping[int, Terms] = {}
+    new_terms: Mapping[int, bytes] = {}  # as from `pack_terms`
     dropped_terms: Iterable[int] = ()
     corrections: Sequence[int] = (0, 0)  # to ham, to spam
     erase: bool = False
+    merge: Merge | None = None
 
 
 def unpack(record: bytes | memoryview) -> Any:
@@ -69,15 +80,15 @@ def write_meta(transaction: Transaction, name: str, value: object) -> None:
     transaction.put(Table.META, name.encode(), msgpack.packb(value))
 
 
-def read_standing(transaction: Transaction, owner: bytes) -> Standing:
-    return unpack_standing(transaction.get(Table.STANDINGS, owner))
+def read_status(transaction: Transaction, owner: bytes) -> ModelStatus:
+    return unpack_status(transaction.get(Table.STANDINGS, owner))
 
 
-def unpack_standing(record: bytes | memoryview | None) -> Standing:
+def unpack_status(record: bytes | memoryview | None) -> ModelStatus:
     if record is None:
-        return Standing()
+        return ModelStatus()
     revision, fit, previous, *rest = unpack(record)
-    return Standing(revision, Fit(*fit), previous and Fit(*previous), *rest)
+    return ModelStatus(revision, Fit(*fit), previous and Fit(*previous), *rest)
 
 
 def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
@@ -106,18 +117,36 @@ def terms_key(owner: bytes, content: int) -> bytes:
     return xxh3_128_digest(owner) + content.to_bytes(8)
 
 
-def read_terms(transaction: Transaction, owner: bytes, content: int) -> Terms:
-    """A copy, which outlives the transaction."""
+def pack_terms(terms: Terms, sender: bytes) -> bytes:
+    """The terms, and then any hashes of the sender. Their length comes last, and makes the record's odd."""
+    trailer = sender + bytes(-len(sender) % 4) + len(sender).to_bytes(3) if sender else b""
+    return terms.astype(STORED_TERM, copy=False).tobytes() + trailer
+
+
+def unpack_terms(record: bytes) -> tuple[Terms, bytes]:
+    if len(record) % 4 == 0:
+        return np.frombuffer(record, STORED_TERM), b""
+    size = int.from_bytes(record[-3:])
+    count = (len(record) - 3 - size) // 4
+    return np.frombuffer(record, STORED_TERM, count), record[4 * count : 4 * count + size]
+
+
+def read_packed_terms(transaction: Transaction, owner: bytes, content: int) -> bytes:
     record = transaction.get(Table.TERMS, terms_key(owner, content))
     if record is None:
         raise transaction.damage(MISSING_TERMS)
-    return np.frombuffer(bytes(record), STORED_TERM)
+    return bytes(record)
 
 
-def read_all_terms(transaction: Transaction, owner: bytes) -> dict[int, Terms]:
-    """Copies, by content id. One pass is quicker than looking each up."""
+def read_terms(transaction: Transaction, owner: bytes, content: int) -> Terms:
+    """A copy, which outlives the transaction."""
+    return unpack_terms(read_packed_terms(transaction, owner, content))[0]
+
+
+def read_all_packed_terms(transaction: Transaction, owner: bytes) -> dict[int, bytes]:
+    """By identity. One pass is quicker than looking each up."""
     records = transaction.items(Table.TERMS, xxh3_128_digest(owner))
-    return {int.from_bytes(key[-8:]): np.frombuffer(record.tobytes(), STORED_TERM) for key, record in records}
+    return {int.from_bytes(key[-8:]): record.tobytes() for key, record in records}
 
 
 def check_scheme(transaction: Transaction, scheme: str) -> None:
@@ -137,15 +166,19 @@ def commit(store: Store, changes: Sequence[Change], scheme: str) -> list[bool]:
 
 def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
     owner = change.owner
-    if read_standing(transaction, owner).revision != change.revision:
+    if read_status(transaction, owner).revision != change.revision:
+        return False
+    if change.merge and read_lineage(transaction, owner) != change.merge.before:
         return False
     if change.erase:
         erase(transaction, owner)
-    if change.erase or change.standing:
+    if change.merge:
+        write_lineage(transaction, owner, change.merge.after, change.merge.unsent)
+    elif change.erase or change.status:
         note_change(transaction, owner, change.erase)
-    if change.standing:
+    if change.status:
         revision = int.from_bytes(os.urandom(8))  # a counter would repeat after `forget` or `restore`
-        transaction.put(Table.STANDINGS, owner, msgpack.packb(change.standing._replace(revision=revision)))
+        transaction.put(Table.STANDINGS, owner, msgpack.packb(change.status._replace(revision=revision)))
     for table, record in change.records.items():
         if record is None:
             transaction.delete(table, owner)
@@ -171,5 +204,4 @@ def _apply_terms(transaction: Transaction, change: Change, scheme: str) -> None:
     for content in change.dropped_terms:
         transaction.delete(Table.TERMS, terms_key(change.owner, content))
     for content in sorted(change.new_terms):
-        record = change.new_terms[content].astype(STORED_TERM, copy=False).tobytes()
-        transaction.put(Table.TERMS, terms_key(change.owner, content), record)
+        transaction.put(Table.TERMS, terms_key(change.owner, content), change.new_terms[content])

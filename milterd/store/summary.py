@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from milterd.core.evidence import Evidence
 from milterd.store.database import SITE, Store, Table
-from milterd.store.state import read_meta, read_standing
+from milterd.store.state import read_meta, read_status
 
 
 class Night(NamedTuple):
@@ -51,7 +51,7 @@ def summarize(store: Store) -> Summary:
         return Summary(
             store.size(),
             transaction.count(Table.MODELS) - transaction.has(Table.MODELS, SITE),
-            *ham_and_spam(read_standing(transaction, SITE).fit.counts),
+            *ham_and_spam(read_status(transaction, SITE).fit.counts),
             to_ham,
             to_spam,
             night and Night(*night),

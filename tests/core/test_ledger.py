@@ -5,14 +5,15 @@ from hypothesis import strategies as st
 
 from milterd.core import sharing
 from milterd.core.evidence import Evidence
-from milterd.core.ledger import MUTED, Bound, Ledger, Place, Sighting
+from milterd.core.ledger import Bound, Ledger
+from milterd.core.sightings import MUTED, Flag, Place, Sighting
 
 BOUND = Bound(12)
 STATES = [
     *((Place.KEPT, evidence) for evidence in (Evidence.NONE, Evidence.KEPT, Evidence.ENGAGED, Evidence.SENT)),
     (Place.JUNK, Evidence.FILTERED),
     (Place.JUNK, Evidence.JUNKED),
-    (Place.UNKNOWN, Evidence.NONE),
+    (Place.UNKNOWN, Evidence.DELETED),
 ]
 KEYS = st.integers(0, 30)
 SCANS = st.lists(st.tuples(KEYS, st.sampled_from(STATES)), max_size=20, unique_by=lambda pair: pair[0])
@@ -21,7 +22,9 @@ HISTORIES = st.lists(st.tuples(SCANS, LABELS), max_size=4)
 
 
 def seen(key, place, evidence, at, delivery=1):
-    return Sighting(key, delivery, place, evidence, at, at, newly_placed=True)
+    if evidence == Evidence.FILTERED:
+        return Sighting(key, delivery, place, Evidence.JUNKED, at, at, True, Flag.CERTAIN)
+    return Sighting(key, delivery, place, evidence, at, at, True)
 
 
 def play(ledger, scan, labels, now):
@@ -70,7 +73,7 @@ def test_the_same_sightings_again_change_nothing(history, scan):
     sightings = [seen(key, *state, 9) for key, state in scan]
     ledger.observe(sightings, 10)
     before = dict(ledger.entries)
-    assert ledger.observe(sightings, 11) == []
+    assert ledger.observe(sightings, 11) == {}
     assert ledger.entries == before
 
 
@@ -89,8 +92,9 @@ def test_no_flood_pushes_out_another_kind():
     assert Counter(beliefs(ledger).values()) == {
         Evidence.KEPT: 1,
         Evidence.TAUGHT_HAM: 1,
-        Evidence.JUNKED: 7,
-        Evidence.FILTERED: 3,
+        Evidence.JUNKED: 3,
+        Evidence.FILTERED: 4,
+        Evidence.NONE: 3,
     }
 
 

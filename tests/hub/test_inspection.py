@@ -9,8 +9,9 @@ from xxhash import xxh3_64_digest
 from milterd.core.evidence import Evidence
 from milterd.core.models import METHODS, method_named
 from milterd.core.models.types import Lesson
+from milterd.core.settings import Settings
 from milterd.hub.inspection import flaw_in
-from milterd.learning.examples import example_of
+from milterd.learning.examples import examples_of
 from milterd.store.records import pack_model
 from tests.sites import messages
 
@@ -18,7 +19,7 @@ from tests.sites import messages
 def fitted(name):
     """A site model and, if the method has them, a personal one."""
     lessons = [
-        Lesson(example_of(raw, name).terms, evidence)
+        Lesson(examples_of([raw], Settings(method=name))[0].terms, evidence)
         for topic, evidence in (("work", Evidence.TAUGHT_HAM), ("pills", Evidence.TAUGHT_SPAM))
         for raw in messages(topic, 50)
     ]

@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 from milterd.core.evidence import Evidence
-from milterd.learning.examples import example_of
+from milterd.core.settings import Settings
+from milterd.learning.examples import examples_of
 from milterd.store.database import SITE, Table
 from tests.sites import ANN, BOB, Site, mbox_of, message, messages
 
@@ -126,7 +127,9 @@ def test_a_forgotten_message_is_in_no_model_or_record(site):
     site.train(ham=[PILLS], user=ANN)
     assert "forgot 1 message" in site.run("forget", "--user", ANN, site.files([PILLS]))
     assert site.models() == before
-    assert example_of(PILLS, "default").terms.tobytes() not in site.records(Table.TERMS).values()
+    assert not any(
+        examples_of([PILLS], Settings())[0].terms.tobytes() in x for x in site.records(Table.TERMS).values()
+    )
     assert "no earlier model" in site.refusal("rollback", "--user", ANN)
 
 

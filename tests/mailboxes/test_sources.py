@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.learning.examples import example_of
+from milterd.core.identity import identity_of
 from milterd.mailboxes.attached import attached_messages
 from milterd.mailboxes.files import MAX_EXPANDED
 from milterd.mailboxes.mbox import split_mbox
@@ -24,7 +24,7 @@ def raws(*paths):
 
 
 def content(raw):
-    return example_of(raw, "default").content
+    return identity_of(raw)
 
 
 def test_a_maildir_stands_for_its_own_messages(tmp_path):

@@ -8,7 +8,7 @@ from milterd.core.models.types import Model
 from milterd.store import database
 from milterd.store.database import SITE, Store, Table, key_of
 from milterd.store.records import pack_model, unpack_model
-from milterd.store.state import Change, Standing, commit, pack_ledger, read_ledger, read_standing
+from milterd.store.state import Change, ModelStatus, commit, pack_ledger, read_ledger, read_status
 
 ARRAYS = arrays(st.sampled_from([np.int8, np.uint32, np.float16, np.dtype(">u8")]), st.integers(0, 9))
 IDS, TIMES = st.integers(0, 2**64 - 1), st.floats(0, 4e9)
@@ -39,10 +39,10 @@ def test_a_ledger_comes_back_as_it_was_under_any_address(tmp_path):
 
 def test_a_change_from_an_old_snapshot_is_refused(tmp_path):
     with Store(str(tmp_path)) as store:
-        changes = [Change(b"ann", 0, Standing(waiting=number)) for number in (1, 2)]
+        changes = [Change(b"ann", 0, ModelStatus(waiting=number)) for number in (1, 2)]
         assert commit(store, changes, "scheme") == [True, False]
         with store.read() as transaction:
-            assert read_standing(transaction, b"ann").waiting == 1
+            assert read_status(transaction, b"ann").waiting == 1
 
 
 def test_the_map_grows_by_itself(tmp_path, monkeypatch):

@@ -1,0 +1,61 @@
+"""Fits a mailbox's model from its ledger, on top of the site's."""
+
+from functools import cached_property
+
+import msgpack
+
+from milterd.core import sharing, vetting
+from milterd.core.ledger import Bound
+from milterd.core.models import method_named
+from milterd.core.models.types import Model
+from milterd.core.scorer import Scorer
+from milterd.learning.update import Update
+from milterd.scoring.models import personal_model, site_model
+from milterd.store.database import SITE, Table
+from milterd.store.records import pack_model
+from milterd.store.state import read_status
+
+HEADER_ROOM = 512  # of a stored model, beside the method's arrays
+
+
+class MailboxUpdate(Update):
+    @cached_property
+    def _site(self) -> Model:
+        return site_model(self._transaction)
+
+    @property
+    def _bound(self) -> Bound:
+        return Bound(self._settings.learning.ledger_messages)
+
+    @property
+    def _recipe(self) -> str:
+        return f"{self._site.method} {self._settings.learning.overlay_bytes} {self._site.rests_on_starter:d}"
+
+    @property
+    def _basis(self) -> int:
+        return read_status(self._transaction, SITE).fit.basis
+
+    def _has_new_basis(self) -> bool:
+        return bool(self._status.fit.recipe) and self._status.fit.basis != self._basis
+
+    def _refit(self, compare: bool) -> str | None:
+        site, method, wanted = self._site, method_named(self._site.method), self._settings.method
+        lessons = list(self._lessons().values())
+        fit = self._fit_of(lessons, self._basis)
+        if method.SCHEME != method_named(wanted).SCHEME:
+            return self._settle(None, fit, f"the method {wanted} needs a trained site model")
+        limit = self._settings.learning.overlay_bytes
+        model = method.fit_personal(site, lessons, max(limit - HEADER_ROOM, limit // 2)) if lessons else None
+        if model is None:
+            return self._settle(None, fit, None)
+        record, held = pack_model(model), vetting.unsound(model)
+        if len(record) > limit:
+            held = f"it takes {len(record)} bytes, and learning.overlay_bytes is {limit}"
+        if compare and not held:
+            old = personal_model(self._transaction, site, self._owner.decode(errors="replace"))
+            held = vetting.clearly_worse(Scorer(site, model).opinions, Scorer(site, old).opinions, lessons)
+        return self._settle(record, fit, held)
+
+    def _ledger_records(self) -> dict[Table, bytes | None]:
+        labels = sharing.labels_to_share(self._ledger.entries)
+        return super()._ledger_records() | {Table.SHARES: msgpack.packb(labels) if labels else None}
