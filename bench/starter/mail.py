@@ -1,0 +1,17 @@
+"""One message of the starter's training mail, whatever its source."""
+
+from email.message import EmailMessage
+from typing import NamedTuple
+
+
+class Mail(NamedTuple):
+    raw: bytes
+    is_spam: bool
+    language: str = ""  # an ISO 639 code, where the source says
+
+
+def composed(subject: str, text: str, is_spam: bool, language: str) -> Mail:
+    message = EmailMessage()
+    message["Subject"] = " ".join(subject.split())
+    message.set_content(text, cte="8bit")
+    return Mail(message.as_bytes(), is_spam, language)

@@ -1,0 +1,16 @@
+"""The model-written samples in samples/, whose README gives their format."""
+
+import re
+from pathlib import Path
+
+from bench.starter.mail import Mail, composed
+
+
+def written_mail() -> list[Mail]:
+    mail = []
+    for path in sorted(Path(__file__).with_name("samples").glob("*.txt")):
+        for sample in path.read_text(encoding="utf-8").strip().split("\n\n"):
+            if not (match := re.fullmatch(r"\[(ham|spam)\] ([^\n]+)\n(.+)", sample, re.DOTALL)):
+                raise ValueError(f"{path}: no label, subject or text in {sample[:60]!r}")
+            mail.append(composed(match[2], match[3], match[1] == "spam", path.stem))
+    return mail
