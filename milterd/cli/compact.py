@@ -12,7 +12,6 @@ import argparse
 from milterd.cli.terminal import printable, size_text
 from milterd.core.settings import Settings
 from milterd.store.copies import compact
-from milterd.store.files import require_store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    require_store(settings.store)
     before, after = compact(settings.store)
     print(f"compacted {printable(settings.store)} from {size_text(before)} to {size_text(after)}")
     return 0

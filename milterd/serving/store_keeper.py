@@ -11,18 +11,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-import msgpack
-
 from milterd.serving.log import log
 from milterd.serving.metrics import shared_floats
-from milterd.store.database import FORMAT, FORMAT_VERSION, Store, StoreError, Table
-from milterd.store.files import DATA
+from milterd.store.database import Purpose, Store, StoreError, Table
+from milterd.store.files import DATA, require_data_file
 
 RETRY_SECONDS = 1.0
 QUARANTINE_SECONDS = 300.0
 OPENING_SECONDS = 0.5  # opening waits for any writer, and mail waits for that no longer than this
-MISSING_SECONDS = 5.0  # before a new store is made: someone may be about to move a copy into its place
 READING, OPENING = range(2)
+EXISTED, HAD_MODELS = range(2)
 
 
 class DataFile(NamedTuple):
@@ -38,12 +36,12 @@ class StoreKeeper:
         self._path, self._report = path, report
         self.store: Store | None = None
         self._problem = ""
-        self._inside = shared_floats(2)
+        self._inside, self._past = shared_floats(2), shared_floats(2)  # these outlast the process
         self._opener = ThreadPoolExecutor(1, "opener")
         self._opening: Future[Store] | None = None
         self._doubted = False
         self._tried = self._seen = DataFile()  # at the last opening or review, and at the last check
-        self._retry_at = self._last_existed = 0.0
+        self._retry_at = 0.0
 
     def __enter__(self) -> Store:
         if self.store is None:
@@ -60,7 +58,6 @@ class StoreKeeper:
         died_inside = predecessor_faulted and any(self._inside)
         self._inside[READING] = self._inside[OPENING] = 0
         self._tried = self._seen = self._data_file()
-        self._last_existed = time.monotonic()
         if died_inside:
             self._fail(f"the store {self._path} is damaged: reading it crashed a process", QUARANTINE_SECONDS)
         else:
@@ -73,12 +70,9 @@ class StoreKeeper:
             return
         now, previous, found = time.monotonic(), self._seen, self._data_file()
         self._seen = found
-        if found.inode:
-            self._last_existed = now
         if self.store and found.inode == self._tried.inode and found.size < previous.size:
             self._fail(f"the store {self._path} was cut short or is being overwritten", 0)
-        # A file that is changing size, or has only just gone, may be in the middle of being replaced.
-        settled = found[:2] == previous[:2] and (found.inode or now - self._last_existed > MISSING_SECONDS)
+        settled = found[:2] == previous[:2]  # or it may be in the middle of being replaced
         if settled and self._should_open(found, due=now >= self._retry_at):
             self._open()
 
@@ -92,24 +86,36 @@ class StoreKeeper:
             return True
         if self.store is None:
             return due or found != self._tried
+        if self.store.has_other_files():
+            return True
         return due and (self._doubted or (found != self._tried and not self._review()))
 
     def _review(self) -> bool:
-        """After someone has written to the file: the checks that scoring a message leaves out."""
         self._tried, self._retry_at = self._seen, time.monotonic() + RETRY_SECONDS
         try:
-            with self as store, store.read() as transaction:
-                transaction.check_site()
-                return bool(transaction.get(Table.META, FORMAT) == msgpack.packb(FORMAT_VERSION))
+            with self as store:
+                if not store.is_as_opened():
+                    return False
+            self._note_models()
         except Exception:
             return False
+        return True
+
+    def _note_models(self) -> None:
+        with self as store, store.read() as transaction:
+            self._past[HAD_MODELS] = bool(transaction.count(Table.MODELS))
 
     def _open(self) -> None:
         self.close()
         self._tried, self._doubted, self._inside[OPENING] = self._seen, False, 1
-        self._opening = self._opener.submit(Store, self._path)
+        self._opening = self._opener.submit(self._open_store)
         wait([self._opening], OPENING_SECONDS)
         self._adopt(self._opening)
+
+    def _open_store(self) -> Store:
+        if self._past[EXISTED]:  # a store that has gone is a fault, even if its directory went with it
+            require_data_file(self._path)
+        return Store(self._path, Purpose.DAEMON)
 
     def _adopt(self, opening: Future[Store]) -> None:
         if not opening.done():
@@ -118,7 +124,11 @@ class StoreKeeper:
         if not self._tried.inode:  # opening made the file
             self._tried = self._seen = self._data_file()
         try:
-            self.store = opening.result()
+            self.store, self._past[EXISTED] = opening.result(), 1
+            had_models = self._past[HAD_MODELS]
+            self._note_models()
+            if had_models and not self._past[HAD_MODELS]:
+                self._report(f"the store {self._path} has been replaced by an empty one")
         except StoreError as error:
             self._fail(str(error), RETRY_SECONDS)
         except Exception as error:

@@ -1,17 +1,32 @@
-"""Backup, restore and compaction. A backup is a compact LMDB file, checked before it gets its name."""
+"""Backup, restore and compaction. A backup is a compact LMDB file, checked before it gets its name.
+
+A backup keeps the format of its store, and is upgraded as it is restored.
+"""
 
 import os
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import lmdb
 
-from milterd.store import files
-from milterd.store.database import MAX_TABLES, Store, Table, Transaction, open_tables
+from milterd.store import files, formats
+from milterd.store.database import Purpose, Store
 from milterd.store.faults import open_store
-from milterd.store.files import DamagedError, NewerError, StoreError
+from milterd.store.files import DamagedError, LostError, NewerError, StoreError
+from milterd.store.new_files import new_file, path_of
+from milterd.store.state import read_meta
+from milterd.store.tables import FORMAT, MAX_TABLES, Table, Transaction
+
+
+class Contents(NamedTuple):
+    """Enough to tell whether a store has grown out of a backup."""
+
+    store_id: bytes | None
+    owners: int  # those that `forget` has erased included
+    is_empty: bool
 
 
 def backup_file(path: str) -> str:
@@ -19,21 +34,20 @@ def backup_file(path: str) -> str:
     return os.path.join(path, files.DATA) if os.path.isdir(path) or path.endswith("/") else path
 
 
-def back_up(store: Store, target: str) -> None:
-    """Replaces an earlier backup, but no other file."""
-    directory = os.path.dirname(os.path.abspath(target))
-    os.makedirs(directory, mode=0o700, exist_ok=True)
-    if os.path.lexists(target):
-        if os.path.samefile(target, store.data_file) or not files.is_lmdb(target):
-            raise StoreError(f"{target} exists and is not an earlier backup: choose another name")
-        if os.path.basename(target) == files.DATA:
-            os.close(files.hold_directory(directory, alone=True))
-    _write_copy(store, os.path.abspath(target))
+def back_up(path: str, target: str) -> None:
+    """Replaces an earlier backup of this store, but no other file."""
+    files.require_store(path)
+    with open_store(path, Purpose.BACKUP) as store:
+        os.makedirs(os.path.dirname(os.path.abspath(target)), mode=0o700, exist_ok=True)
+        if os.path.lexists(target):
+            _require_replaceable(store, os.path.abspath(target))
+        _write_copy(store, target)
 
 
 def compact(path: str) -> tuple[int, int]:
     """Returns the size before and after."""
-    with open_store(path, alone=True) as store:
+    files.require_store(path)
+    with open_store(path, Purpose.COMPACT) as store:
         before = store.size()
         _write_copy(store, store.data_file)
         return before, store.size()
@@ -43,9 +57,9 @@ def restore(path: str, source: str) -> str | None:
     """Returns the name under which it kept a data file that was damaged or too new to be written to."""
     with ExitStack() as opened:
         try:
-            files.missing_bytes(source, source)
             files.check_structure(source, source)
-            backup = opened.enter_context(_checked(source, source))
+            backup = opened.enter_context(_reading(source, source))
+            _check_records(backup)
         except DamagedError as error:
             raise StoreError(
                 f"the backup {source} is damaged ({error.args[1]}): nothing was restored"
@@ -57,26 +71,66 @@ def restore(path: str, source: str) -> str | None:
                 store.check()
                 store.write(lambda transaction: _copy_tables(backup, transaction))
             return None
-        except (DamagedError, NewerError):
+        except (DamagedError, NewerError, LostError):
             return _replace_file(path, source)
+
+
+def _require_replaceable(store: Store, target: str) -> None:
+    if os.path.samefile(target, store.data_file) or not files.is_lmdb(target):
+        raise StoreError(f"{target} exists and is not an earlier backup: choose another name")
+    if os.path.basename(target) == files.DATA:
+        os.close(files.hold_directory(os.path.dirname(target), alone=True))
+    try:
+        files.check_structure(target, target)
+        with _reading(target, target) as backup:
+            earlier = _contents_of(backup)
+    except DamagedError:
+        return  # nothing could be restored from it
+    with store.read() as transaction:
+        present = _contents_of(transaction)
+    if earlier.is_empty:
+        return
+    if present.store_id != earlier.store_id:
+        cause = f"is a backup of another store than the one now in {store.path}"
+    elif present.owners < earlier.owners / 2:
+        cause = f"holds over twice as many mailboxes as the store {store.path}"
+    else:
+        return
+    raise StoreError(
+        f"{target} {cause}, and was left as it is: if the store has lost its contents, run"
+        f" 'milterd restore {target}'; if not, move that file away or choose another name"
+    )
+
+
+def _contents_of(transaction: Transaction) -> Contents:
+    owners = max(transaction.count(Table.STANDINGS), transaction.count(Table.MODELS))
+    has_rules = Table.RULES in transaction.tables and transaction.count(Table.RULES)
+    return Contents(
+        read_meta(transaction, formats.STORE_ID.decode()),
+        owners + read_meta(transaction, "erased", 0),
+        not (owners or has_rules),
+    )
 
 
 def _copy_tables(backup: Transaction, transaction: Transaction) -> None:
     for table in Table:
         transaction.clear(table)
+    for table in backup.tables:
         for key, value in backup.items(table):
             transaction.put(table, key, bytes(value))
+    formats.upgrade(transaction, read_meta(backup, FORMAT.decode()))
 
 
-def _replace_file(path: str, source: str) -> str:
+def _replace_file(path: str, source: str) -> str | None:
     data_file = os.path.join(path, files.DATA)
-    kept = f"{data_file}.replaced-{time.strftime('%Y%m%dT%H%M%S')}"
+    kept = f"{data_file}.replaced-{time.strftime('%Y%m%dT%H%M%S')}" if os.path.exists(data_file) else None
     held = files.hold_directory(path, alone=True)
     try:
-        with _replacing(data_file) as (descriptor, _), open(source, "rb") as backup:
+        with new_file(data_file, replace=True) as descriptor, open(source, "rb") as backup:
             with open(descriptor, "wb", closefd=False) as copy:
                 shutil.copyfileobj(backup, copy)
-            os.link(data_file, kept)
+            if kept:
+                os.link(data_file, kept)
     finally:
         os.close(held)
     return kept
@@ -84,38 +138,23 @@ def _replace_file(path: str, source: str) -> str:
 
 def _write_copy(store: Store, target: str) -> None:
     store.check()  # LMDB's copy trusts every page
-    with _replacing(target) as (descriptor, scratch):
+    with new_file(target, replace=True) as descriptor:
         store.copy_to(descriptor)
-        with _checked(scratch, store.path):
-            pass
+        with _reading(path_of(descriptor), store.path) as copy:
+            _check_records(copy)
 
 
 @contextmanager
-def _replacing(target: str) -> Iterator[tuple[int, str]]:
-    """A new file, which takes the target's name only once it is whole and on the disk."""
-    scratch, directory = files.scratch_name(target), os.path.dirname(target)
-    descriptor = files.create_file(scratch)
-    try:
-        yield descriptor, scratch
-        os.fsync(descriptor)
-        os.replace(scratch, target)
-    except (OSError, lmdb.Error) as error:
-        raise files.write_failure(directory, error) from error
-    finally:
-        os.close(descriptor)
-        files.remove_if_present(scratch)
-    descriptor = os.open(directory, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
-
-
-@contextmanager
-def _checked(data_file: str, name: str) -> Iterator[Transaction]:
-    """Reads a file that no other process writes to, once every checksum in it has passed."""
+def _reading(data_file: str, name: str) -> Iterator[Transaction]:
+    """A file that no other process writes to."""
     with lmdb.open(data_file, subdir=False, readonly=True, lock=False, max_dbs=MAX_TABLES) as env:
-        tables = open_tables(env, name, writable=False)
-        with Transaction(env.begin(buffers=True), tables, name) as transaction:
-            for table in tables:
-                for _ in transaction.items(table):
-                    pass
+        handle = env.begin(buffers=True)
+        formats.read_format(env, handle, name)
+        with Transaction(handle, formats.open_tables(env, handle, create=False), name) as transaction:
             yield transaction
+
+
+def _check_records(transaction: Transaction) -> None:
+    for table in transaction.tables:
+        for _ in transaction.items(table):  # reading one tests its checksum
+            pass

@@ -10,14 +10,14 @@ import signal
 from contextlib import suppress
 
 from milterd.store import files
-from milterd.store.database import Store
+from milterd.store.database import Purpose, Store
 
 FAULTS = (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT)
 Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 _installed: list[object] = []  # C holds no reference to a handler
 
 
-def open_store(path: str, alone: bool = False) -> Store:
+def open_store(path: str, purpose: Purpose = Purpose.COMMAND) -> Store:
     def explain(number: int) -> None:
         for fault in FAULTS:
             signal.signal(fault, signal.SIG_DFL)
@@ -32,4 +32,4 @@ def open_store(path: str, alone: bool = False) -> Store:
     _installed.append(handler := Handler(explain))
     for fault in FAULTS:
         ctypes.CDLL(None).signal(int(fault), handler)
-    return Store(path, alone)
+    return Store(path, purpose)

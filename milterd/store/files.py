@@ -8,15 +8,17 @@ import fcntl
 import os
 import stat
 import struct
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 
 DATA, LOCK = "data.mdb", "lock.mdb"
-LOCK_BYTES = 1 << 16
-# The fields that we need of LMDB 0.9's MDB_meta, on a 64-bit host: magic, version, page size, last page.
-HEADER = struct.Struct("=16xII16xI92xQ")
+ALONE_SECONDS = 1.0  # a daemon opens even a store that it refuses, for a moment each second
+# What we need of LMDB 0.9's MDB_meta, on a 64-bit host: magic, version, page size, last page, last commit.
+HEADER = struct.Struct("=16xII16xI92xQQ")
 MAGIC, LMDB_VERSION = 0xBEEFC0DE, 1
 
 
@@ -26,6 +28,14 @@ class StoreError(MilterdError):
 
 class NewerError(StoreError):
     pass
+
+
+class LostError(StoreError):
+    def __str__(self) -> str:
+        return (
+            f"the store {self.args[0]} has lost its file {DATA}: put it back, or run"
+            f" 'milterd restore BACKUP'; to begin with an empty store, remove {LOCK} and restart milterd"
+        )
 
 
 class DamagedError(StoreError):
@@ -39,17 +49,31 @@ class DamagedError(StoreError):
         )
 
 
+class Header(NamedTuple):
+    missing_bytes: int  # how far the file ends before the last page that it counts
+    last_commit: int  # LMDB numbers its commits
+
+
 def hold_directory(path: str, alone: bool = False) -> int:
     """Every process holds the directory while it has the store open. Close the result to let go."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        if alone:
-            raise StoreError(f"the store {path} is in use: stop milterd and its nightly job first") from None
-        raise StoreError(f"the store {path} is being compacted or replaced: try again after that") from None
+    deadline = time.monotonic() + ALONE_SECONDS
+    while not try_lock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
+        if not alone or time.monotonic() > deadline:
+            os.close(descriptor)
+            if alone:
+                raise StoreError(f"the store {path} is in use: stop milterd and its nightly job first")
+            raise StoreError(f"the store {path} is being compacted or replaced: try again after that")
+        time.sleep(0.02)
     return descriptor
+
+
+def try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def is_being_read(path: str) -> bool:
@@ -65,11 +89,29 @@ def is_being_read(path: str) -> bool:
     return False
 
 
-def require_store(path: str) -> None:
+def inode_of(directory: str, name: str) -> int:
+    """0 if there is no such file."""
     try:
-        os.stat(os.path.join(path, DATA))
+        return os.stat(os.path.join(directory, name)).st_ino
     except FileNotFoundError:
-        raise StoreError(f"there is no store in {path}") from None
+        return 0
+
+
+def has_store(path: str) -> bool:
+    """Or had one: the lock file is made after the data file, so by itself it shows a loss."""
+    return bool(inode_of(path, LOCK) or inode_of(path, DATA))
+
+
+def require_store(path: str) -> None:
+    if not has_store(path):
+        raise StoreError(f"there is no store in {path}")
+    require_data_file(path)
+
+
+def require_data_file(path: str) -> None:
+    """Of a store that is known to have existed."""
+    if not inode_of(path, DATA):
+        raise LostError(path)
 
 
 def make_directory(path: str) -> None:
@@ -95,33 +137,14 @@ def _rightful_owner(path: str) -> tuple[int, int]:
 def create_file(path: str) -> int:
     """Private, and if root makes it, owned like its directory, so that the service is not locked out."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-    if os.geteuid() == 0:
-        directory = os.stat(os.path.dirname(path))
-        os.fchown(descriptor, directory.st_uid, directory.st_gid)
+    own_like_directory(descriptor, os.path.dirname(path))
     return descriptor
 
 
-def scratch_name(path: str) -> str:
-    return f"{path}.{os.urandom(4).hex()}.tmp"
-
-
-def prepare_lock_file(directory: str) -> None:
-    """LMDB would leave it sparse, and then crash on a full disk as it writes to its map."""
-    path = os.path.join(directory, LOCK)
-    if os.path.lexists(path):
-        return
-    scratch = scratch_name(path)
-    try:
-        with open(create_file(scratch), "wb") as file:
-            file.write(bytes(LOCK_BYTES))
-        link_unless_present(scratch, path)
-    finally:
-        remove_if_present(scratch)
-
-
-def link_unless_present(scratch: str, path: str) -> None:
-    with suppress(FileExistsError):
-        os.link(scratch, path)
+def own_like_directory(descriptor: int, directory: str) -> None:
+    if os.geteuid() == 0:
+        status = os.stat(directory)
+        os.fchown(descriptor, status.st_uid, status.st_gid)
 
 
 def remove_if_present(path: str) -> None:
@@ -139,21 +162,20 @@ def refuse_planted_links(directory: str) -> None:
                     raise StoreError(f"{name} in the store {directory} is a link, which root will not follow")
 
 
-def missing_bytes(data_file: str, name: str) -> int:
-    """How far the file ends before the last page that its headers count."""
+def read_header(data_file: str, name: str) -> Header:
     with open(data_file, "rb", buffering=0) as file:
-        offset = pages = 0
+        offset = pages = last_commit = 0
         for _ in range(2):
             header = os.pread(file.fileno(), HEADER.size, offset)
             if len(header) < HEADER.size:
                 raise DamagedError(name, "its file is cut short")
-            magic, version, page_size, last_page = HEADER.unpack(header)
+            magic, version, page_size, last_page, commit = HEADER.unpack(header)
             if magic == MAGIC and version > LMDB_VERSION:
                 raise NewerError(f"the store {name} has a newer kind of file: upgrade milterd to read it")
             if magic != MAGIC or page_size.bit_count() != 1 or not 512 <= page_size <= 1 << 16:
                 raise DamagedError(name, "its file has no valid header")
-            offset, pages = page_size, max(pages, last_page + 1)
-        return max(0, pages * offset - os.fstat(file.fileno()).st_size)
+            offset, pages, last_commit = page_size, max(pages, last_page + 1), max(last_commit, commit)
+        return Header(max(0, pages * offset - os.fstat(file.fileno()).st_size), last_commit)
 
 
 def is_lmdb(path: str) -> bool:
@@ -167,12 +189,13 @@ def check_structure(data_file: str, name: str) -> None:
     """Reads every page without LMDB, so that no damage can crash it."""
     from lmdb.verify import VerifyError, verify
 
+    is_short = read_header(data_file, name).missing_bytes
     try:
         problems = verify(data_file, subdir=False)  # type: ignore[no-untyped-call]
     except VerifyError as error:
         problems = [str(error)]
     if problems:
-        raise DamagedError(name, "its file is cut short" if missing_bytes(data_file, name) else problems[0])
+        raise DamagedError(name, "its file is cut short" if is_short else problems[0])
 
 
 def write_failure(path: str, error: Exception) -> StoreError:

@@ -9,11 +9,14 @@ import lmdb
 import msgpack
 import pytest
 
+from milterd.core.evidence import Evidence
 from milterd.serving.store_keeper import READING, StoreKeeper
 from milterd.store.database import Store
 from tests.servers.milter_client import MilterClient
 from tests.servers.process import wait_until
-from tests.two_users import ALICE, BOB, NEWSLETTER, copy_of_store
+from tests.sites import Site, messages
+from tests.spamd.clients import ask, request
+from tests.two_users import ALICE, BOB, CAROL, NEWSLETTER, copy_of_store
 
 
 def overwrite(data, start):
@@ -89,11 +92,55 @@ def test_a_damaged_record_costs_only_its_own_user_until_it_is_restored(start_dae
     daemon.wait_until(lambda: is_scored(daemon), "scoring to resume")
 
 
-def test_a_store_that_is_moved_into_place_is_taken_up(daemon, open_path):
+def is_down(daemon):
+    answer = answer_of(daemon)
+    return answer and not answer.header("X-Spam-Status") and daemon.metric("milterd_store_up") == 0
+
+
+def test_a_store_that_is_moved_into_place_is_taken_up(start_daemon, open_path):
+    daemon = start_daemon(store=copy_of_store(open_path))
+    assert is_scored(daemon)
     os.rename(daemon.store, open_path / "old")
-    assert answer_of(daemon).header("X-Spam-Status").endswith("model=starter")
+    daemon.wait_until(lambda: is_down(daemon), "the loss to show")
+    os.kill(daemon.children()[0], signal.SIGKILL)
+    daemon.wait_for_log("started worker", times=2)
+    daemon.wait_until(lambda: is_down(daemon), "the new worker")
+    assert not daemon.store.exists()
     os.rename(copy_of_store(open_path / "new"), daemon.store)
     daemon.wait_until(lambda: is_scored(daemon), "the new store to be used")
+
+
+def test_a_lost_file_is_a_fault_also_after_a_restart_until_it_is_restored(start_daemon, open_path):
+    daemon = start_daemon(store=copy_of_store(open_path))
+    daemon.run("backup", open_path / "backup")
+    os.rename(daemon.store / "data.mdb", open_path / "moved")
+    daemon.wait_until(lambda: is_down(daemon), "the loss to show")
+    daemon.stop()
+    daemon = start_daemon(store=daemon.store)
+    daemon.wait_for_log("has lost its file data.mdb")
+    assert is_down(daemon)
+    daemon.run("restore", open_path / "backup")
+    daemon.wait_until(lambda: is_scored(daemon), "scoring to resume")
+
+
+def test_an_empty_store_in_the_place_of_a_full_one_is_reported(start_daemon, open_path):
+    daemon = start_daemon(store=copy_of_store(open_path))
+    shutil.rmtree(daemon.store)
+    daemon.run("status")
+    daemon.wait_for_log(f"error=store the store {daemon.store} has been replaced by an empty one")
+
+
+@pytest.mark.parametrize("put", [os.rename, shutil.copy], ids=["mv", "cp"])
+def test_no_lesson_is_lost_when_a_file_is_put_over_the_open_store(start_daemon, open_path, put):
+    tell, taught = f"unix:{open_path}/tell.sock", messages("loans", 5)
+    daemon, site = start_daemon("--spamd-tell", tell), Site(open_path)
+    put(copy_of_store(open_path / "stopped") / "data.mdb", daemon.store / "data.mdb")
+    for raw in taught:
+        telling = request("TELL", raw, "Message-class: spam", "Set: local", f"User: {CAROL}")
+        daemon.wait_until(lambda telling=telling: b" 0 EX_OK" in ask(tell, telling), "the lesson to be taken")
+    daemon.wait_until(lambda: is_scored(daemon), "the new file to be used")
+    daemon.run("backup", open_path / "backup")
+    assert site.evidence(CAROL, *taught) == [Evidence.TAUGHT_SPAM] * 5
 
 
 def test_a_long_write_does_not_keep_a_new_worker_from_answering(start_daemon, open_path):

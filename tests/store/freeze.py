@@ -8,7 +8,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from milterd.store.database import FORMAT_VERSION
+from milterd.store.formats import FORMAT_VERSION
 from tests.sites import ANN, BOB, FLAGGED, Site, message, messages
 
 FROZEN = Path(__file__).parent / "frozen"

@@ -1,15 +1,17 @@
 """backup, restore and compact, and the store that this release wrote."""
 
+import errno
 import gzip
 import json
+import os
 import shutil
+import signal
 
 import pytest
 
-from milterd.core.evidence import Evidence
 from tests.servers.process import connect
-from tests.sites import ANN, Site, message, messages
-from tests.store.freeze import FROZEN, PROBES, RESCUED, TAUGHT
+from tests.sites import ANN, BOB, Site, message, messages
+from tests.store.freeze import FROZEN, PROBES
 
 PILLS = message("pills", 900)
 
@@ -45,6 +47,48 @@ def test_a_backup_replaces_only_a_backup(site, tmp_path):
     assert other.records() == site.records()
 
 
+def test_no_backup_gives_way_to_a_store_that_has_lost_its_contents(site):
+    backup, young = site.path / "backup", site.path / "young"
+    site.run("backup", young)
+    for user in (ANN, BOB):
+        site.train(spam=[PILLS], user=user)
+    site.run("backup", backup)
+    good = backup.read_bytes()
+    site.run("restore", young)
+    assert "over twice as many mailboxes" in site.refusal("backup", backup)
+    shutil.rmtree(site.store)
+    site.status()
+    assert "another store" in site.refusal("backup", backup)
+    for user in (ANN, BOB, None):
+        site.train(spam=[PILLS], user=user)
+    assert "another store" in site.refusal("backup", backup)
+    assert backup.read_bytes() == good
+    site.run("restore", backup)
+    site.run("backup", backup)
+
+
+@pytest.mark.parametrize("has_unnamed_files", [True, False], ids=["local disk", "NFS"])
+@pytest.mark.parametrize("command", ["backup", "compact"])
+def test_a_killed_command_leaves_no_copy_for_good(site, command, has_unnamed_files):
+    def die_once_it_is_written(real_open=os.open):
+        def without_unnamed_files(path, flags, *rest):
+            if flags & os.O_TMPFILE == os.O_TMPFILE:
+                raise OSError(errno.EOPNOTSUPP, "not supported")
+            return real_open(path, flags, *rest)
+
+        os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        os.open = real_open if has_unnamed_files else without_unnamed_files
+
+    backups = site.path / "backups"
+    words, later = (["backup", backups / "monday"], ["backup", backups / "tuesday"])
+    if command == "compact":
+        words, later = ["compact"], ["status"]
+    assert site.attempt(*words, prepare=die_once_it_is_written).status == -signal.SIGKILL
+    assert len(list(site.path.rglob("*.tmp"))) == (not has_unnamed_files)
+    site.run(*later)
+    assert not list(site.path.rglob("*.tmp"))
+
+
 def test_a_bad_backup_is_refused_before_the_store_is_touched(site):
     backup, before = site.path / "backup", site.records()
     site.run("backup", backup)
@@ -74,7 +118,7 @@ def test_the_store_of_each_format_still_scores_and_learns(tmp_path, frozen):
         shutil.copyfileobj(packed, data)
     expected = json.loads(frozen.with_suffix("").with_suffix(".json").read_text())
     assert [[row["verdict"], row["model"]] for row in site.check(PROBES, ANN)] == expected
-    assert site.evidence(ANN, RESCUED, TAUGHT) == [Evidence.RESCUED, Evidence.TAUGHT_SPAM]
+    assert {"rescued": 1, "taught_spam": 1}.items() <= site.status(ANN)["messages"].items()
     assert "learned 1 " in site.train(messages("work", 51))
     site.run("rollback", "--user", ANN)
-    assert site.evidence(ANN, TAUGHT) == [None]
+    assert {"rescued": 1, "taught_spam": 0}.items() <= site.status(ANN)["messages"].items()

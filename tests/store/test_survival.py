@@ -18,6 +18,7 @@ import pytest
 from milterd.core.evidence import Evidence
 from milterd.store.database import Store, Table
 from milterd.store.files import check_structure
+from tests.servers.milterd import run_milterd
 from tests.servers.process import require_root
 from tests.sites import ANN, BOB, Site, message, messages, start
 
@@ -136,7 +137,7 @@ def test_a_limit_on_file_size_is_named_and_changes_nothing(site):
 
 def newer(data, site):
     with Store(str(site.store)) as store:
-        store.write(lambda transaction: transaction.put(Table.META, b"format", msgpack.packb(2)))
+        store.write(lambda transaction: transaction.put(Table.META, b"format", msgpack.packb(99)))
     return (site.store / "data.mdb").read_bytes()
 
 
@@ -208,3 +209,44 @@ def test_root_leaves_no_file_that_locks_the_service_out(open_path):
         }
         (site.store / "lock.mdb").unlink()
     assert site.store.stat().st_uid == service.pw_uid
+
+
+def test_a_lost_store_is_refused_by_every_command_until_it_is_restored_or_given_up(site):
+    before, data = site.records(), site.store / "data.mdb"
+    site.run("backup", site.path / "backup")
+    data.unlink()
+    for words in every_command(site):
+        assert f"{site.store} has lost its file" in site.refusal(*words)
+    assert not data.exists()
+    site.run("restore", site.path / "backup")
+    assert site.records() == before
+    data.unlink()
+    (site.store / "lock.mdb").unlink()
+    assert site.status()["site_spam"] == 0
+
+
+MISHAPS = {
+    "mv": lambda copy, store: os.rename(shutil.copy(copy, f"{copy}.moved"), store / "data.mdb"),
+    "cp": lambda copy, store: shutil.copy(copy, store / "data.mdb"),
+    "rm lock.mdb": lambda _, store: os.unlink(store / "lock.mdb"),
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+@pytest.mark.parametrize("commits", [1, 6])
+def test_writes_go_to_the_file_that_is_in_place_now(site, mishap, commits):
+    def note(key):
+        store.write(lambda transaction: transaction.put(Table.SCANS, key, bytes(9000)))
+
+    copy, models = shutil.copy(site.store / "data.mdb", site.path / "copy"), site.models()
+    with Store(str(site.store)) as store:
+        for _ in range(commits):
+            note(b"before")
+        MISHAPS[mishap](copy, site.store)
+        for number in range(3):
+            note(b"after %d" % number)
+            if number == 1:
+                run_milterd(*site.arguments(*site.training(spam=[PILLS], user=ANN)))
+        store.check()
+    assert {key for _, key in site.records(Table.SCANS)} >= {b"after 0", b"after 1", b"after 2"}
+    assert site.models().keys() == {*models, ANN.encode()}
