@@ -1,8 +1,11 @@
 """train, check, status, rollback and forget, as an administrator runs them."""
 
 import json
+import os
 import subprocess
 import sys
+
+import pytest
 
 from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
@@ -17,7 +20,7 @@ def test_a_fresh_store_scores_with_the_starter_and_a_trained_one_without(site, t
     assert [row["model"] for row in Site(tmp_path).check([WORK])] == ["starter"]
     rows = site.check([WORK, PILLS])
     assert [(row["verdict"], row["model"]) for row in rows] == [("ham", "site"), ("spam", "site")]
-    assert list(rows[0]) == ["source", "verdict", "score", "probability", "model", "spam_pool", "ham_pool"]
+    assert rows[0].keys() >= {"source", "verdict", "score", "probability", "spam_pool", "ham_pool", "reasons"}
 
 
 def test_check_goes_on_after_a_bad_path_and_keeps_names_on_one_line(site):
@@ -170,3 +173,28 @@ def test_a_method_with_other_terms_is_refused(site):
     site.config.write_text('method = "ilm"\n')
     assert "scheme" in site.refusal(*site.training([WORK]))
     assert site.verdicts([PILLS]) == ["spam"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "option", "is_kept"), [(b"\n", [], True), (b"y\n", [], False), (b"\n", ["--yes"], False)]
+)
+def test_on_a_terminal_a_user_is_erased_only_after_a_yes(site, typed, option, is_kept):
+    def at_a_terminal():
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, typed)
+        sys.stdin = os.fdopen(terminal)
+
+    site.train(ham=[PILLS], user=ANN)
+    done = site.attempt("forget", "--user", ANN, *option, prepare=at_a_terminal)
+    assert (done.status, site.evidence(ANN, PILLS) != [None]) == (int(is_kept), is_kept)
+
+
+def test_train_says_when_it_creates_a_mailbox(site):
+    first, second = (site.attempt(*site.training([raw], user=ANN)) for raw in messages("hobby", 2))
+    assert (f"creating the mailbox {ANN}" in first.err, second.err) == (True, "")
+
+
+def test_check_leaves_unscored_what_the_daemon_would(site):
+    site.config.write_text(f'[policy_for."{ANN}"]\nenabled = false')
+    [row] = site.check([PILLS], ANN)
+    assert (row["verdict"], row["reasons"]) == ("unscored", ["opted_out"])

@@ -174,3 +174,39 @@ def test_folder_names(path, role):
 def test_configured_names_replace_the_usual_ones():
     settings = Mailboxes(junk=("Review/Bad",))
     assert [role_of([name], settings) for name in (".review.bad", ".Junk")] == [Role.JUNK, Role.KEPT]
+
+
+def test_a_rescue_on_the_day_of_delivery_teaches(site):
+    box, wanted = site.maildir(ANN), message("pills", 200)
+    box.fill([FLAGGED + raw for raw in messages("pills", 5, 100)], ".Junk")
+    site.night()
+    assert site.verdicts([wanted], ANN) == ["spam"]
+    box.move(box.add(FLAGGED + wanted, ".Junk"), "")
+    site.night()
+    assert site.evidence(ANN, wanted) == [Evidence.RESCUED]
+    assert site.verdicts([wanted], ANN) == ["ham"]
+
+
+@pytest.mark.parametrize("junked", [0, 2])
+def test_flagged_mail_that_no_rule_files_is_not_rescued_by_being_read(site, junked):
+    box, spam = site.maildir(ANN), messages("pills", 10, 100)
+    box.fill([FLAGGED + raw for raw in spam[:junked]], ".Junk", "S")
+    box.fill([FLAGGED + raw for raw in spam[junked:]], flags="S")
+    site.night()
+    assert set(site.evidence(ANN, *spam[junked:])) == {Evidence.READ}
+
+
+def test_what_a_user_keeps_outweighs_our_flag_on_trial(site):
+    site.config.write_text('header_prefix = "X-Milterd"')
+    site.maildir(ANN).add(b"X-Milterd-Flag: YES\n" + MAIL, flags="S", days_old=30)
+    site.night()
+    assert site.evidence(ANN, MAIL) == [Evidence.KEPT]
+
+
+def test_mail_that_was_read_and_then_deleted_is_no_longer_ham(site):
+    box = site.maildir(ANN)
+    file = box.add(MAIL, flags="S")
+    site.night()
+    box.move(file, ".Trash")
+    site.night()
+    assert site.evidence(ANN, MAIL) == [Evidence.DELETED]
