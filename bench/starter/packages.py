@@ -55,7 +55,9 @@ def _files_of(archive: bytes) -> Files:
         with zipfile.ZipFile(io.BytesIO(archive)) as wheel:
             return {name: wheel.read(name) for name in sorted(filter(wanted, wheel.namelist()))}
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        found = {each.name: file.read() for each in tar if wanted(each.name) and (file := tar.extractfile(each))}
+        found = {
+            each.name: file.read() for each in tar if wanted(each.name) and (file := tar.extractfile(each))
+        }
     return dict(sorted(found.items()))
 
 
