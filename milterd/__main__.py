@@ -1,68 +1,11 @@
 """Finds the command, loads the settings, and turns any failure into one line."""
 
-import argparse
 import gc
 import os
 import sys
-from importlib import import_module
 
-from milterd import __version__
+from milterd.cli.commands import parse
 from milterd.core.errors import MilterdError
-
-COMMANDS = {
-    "serve": "run the filter",
-    "check": "score messages as the daemon would",
-    "read": "show what the filter sees of a message",
-    "train": "learn labelled mail, for the site or for one user",
-    "personalize": "learn from the mail in users' mailboxes (the nightly job)",
-    "status": "show what the models rest on",
-    "allow": "never flag a sender's mail",
-    "block": "always flag a sender's mail",
-    "rules": "list or import the allowed and blocked senders",
-    "history": "list past verdicts",
-    "why": "explain one past verdict",
-    "release": "move a message out of Junk, and learn that it is wanted",
-    "console": "serve the helpdesk's web pages",
-    "rollback": "go back to the previous model",
-    "forget": "unlearn messages, or a whole user",
-    "evaluate": "measure a method on a corpus or on your own mail",
-    "report": "write an HTML page on the site or on one user",
-    "setup": "write the config, systemd units and MTA snippets for this host",
-    "doctor": "check the installation and say how to fix it",
-    "backup": "copy the store, also while it serves",
-    "restore": "replace the store's contents with a backup",
-    "compact": "shrink the store's file",
-}
-
-
-def parse(argv: list[str]) -> argparse.Namespace:
-    """Imports only the command that is named, since start-up time counts for `check`."""
-    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("--config", metavar="FILE", help="TOML settings (default: /etc/milterd/milterd.toml)")
-    shared.add_argument("--store", metavar="DIR", help="where the models live (or set MILTERD_STORE)")
-    parser = argparse.ArgumentParser(
-        prog="milterd",
-        parents=[shared],
-        description="A spam filter that learns each recipient's mail without asking them to label it.",
-        epilog="Start with 'milterd serve'. 'milterd COMMAND --help' has examples.",
-    )
-    parser.add_argument("--version", action="version", version=f"milterd {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    chosen = next(iter(shared.parse_known_args(argv)[1]), None)
-    for name, summary in COMMANDS.items():
-        if name == chosen:
-            module = import_module(f"milterd.cli.{name}")
-            command = commands.add_parser(
-                name,
-                parents=[shared],
-                description=module.__doc__,
-                formatter_class=argparse.RawDescriptionHelpFormatter,
-            )
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-        elif chosen not in COMMANDS:
-            commands.add_parser(name, help=summary)
-    return parser.parse_args(argv, argparse.Namespace(config=None, store=None))
 
 
 def run(argv: list[str]) -> int:

@@ -36,8 +36,8 @@ class HeldBackError(MilterdError):
 
 
 class Learner:
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self.store, self.settings = store, settings
+    def __init__(self, store: Store, settings: Settings, clock: Callable[[], float] | None = None) -> None:
+        self.store, self.settings, self.clock = store, settings, clock or time.time
         self.scheme = method_named(settings.method).SCHEME
 
     def owner_of(self, address: str | None) -> bytes:
@@ -152,12 +152,12 @@ class Learner:
         return self._change(owner, lambda update: update.merge(download(update.remembered())))
 
     def _site_update(self, transaction: Transaction) -> SiteUpdate:
-        return SiteUpdate(transaction, SITE, self.settings, time.time())
+        return SiteUpdate(transaction, SITE, self.settings, self.clock())
 
     def _update(self, transaction: Transaction, owner: bytes) -> Update:
         if owner == SITE:
             return self._site_update(transaction)
-        return MailboxUpdate(transaction, owner, self.settings, time.time())
+        return MailboxUpdate(transaction, owner, self.settings, self.clock())
 
     def _change(self, owner: bytes, act: Callable[[Update], T]) -> T:
         return self._change_each([owner], act)[0]
