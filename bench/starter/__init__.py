@@ -1,1 +1,1 @@
-"""The mail that the starter model learns from, and how it is weighed. bench/build_starter.py is the command."""
+"""The mail that the starter model learns from. bench/build_starter.py is the command."""

@@ -16,6 +16,7 @@ from milterd.core.models.dtwc_pools import Line, Selection
 from milterd.core.models.margins import smaller_class
 from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
+from milterd.core.scorer import Scorer
 from milterd.core.settings import Learning
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.store.records import pack_model
@@ -75,7 +76,7 @@ def train(name: str, corpus: Corpus, options: Options) -> Filter:
         site = method_named(name).fit_site(lessons, starter) or starter
     elif name in POOLED:
         # PSSF's size is that of a mailbox's filter. The site's, which labels the mailbox, stays whole.
-        site = dtwc.learn(lessons, options.selection if name == "dtwc" else Selection(), name)
+        site = dtwc.learn(lessons, options.selection if name == "dtwc" else Selection()).as_model(name)
     else:
         site = ilm.learn(lessons, None, FEWEST, bigrams)
     if site is None:
@@ -98,13 +99,12 @@ class CoreFilter:
 
     def scores(self, items: Sequence[Item]) -> Scores:
         messages, model = [_terms(self.name, item) for item in items], self.personal or self.site
+        opinions = Scorer(self.site, self.personal).opinions(messages)
+        margins = np.array([opinion.log_odds for opinion in opinions]) - DEFAULT_CUT
         if self.site.method == "ilm":
-            opinions = ilm.opinions(self.site, self.personal, messages)
-            return Scores(np.array([opinion.log_odds for opinion in opinions]) - DEFAULT_CUT, model=model)
-        method = method_named(self.site.method)
-        table = np.array([method.opinion(self.site, self.personal, terms)[:3] for terms in messages])
-        line = dtwc.line_in(model) if self.name in POOLED else None
-        return Scores(table[:, 0] - DEFAULT_CUT, table[:, 1:], line, model)
+            return Scores(margins, model=model)
+        pools = np.array([(opinion.spam_pool, opinion.ham_pool) for opinion in opinions])
+        return Scores(margins, pools, dtwc.Classifier.of(model).line if self.name in POOLED else None, model)
 
     def adapted(self, labelled: Corpus, unlabelled: Sequence[Item]) -> "CoreFilter":
         lessons = _lessons(self.name, labelled) + [Lesson(_terms(self.name, item)) for item in unlabelled]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.core.models import dtwc
+from milterd.core.models.dtwc import Classifier
 from milterd.core.models.dtwc_pools import Selection, count_terms, fit_line, weigh_terms
 from milterd.core.models.margins import smaller_class
 from milterd.evaluation import published, shift, significance
@@ -174,7 +174,7 @@ def filter_size(benchmark: Benchmark) -> Table:
         runs = [
             pruned(name, benchmark.sites[name], benchmark.tests, Options(selection)) for name in POOLED[1:]
         ]
-        terms = np.mean([len(r.after.model.arrays["terms"]) for r in runs[0] if r.after.model])
+        terms = np.mean([len(Classifier.of(m).weights.terms) for r in runs[0] if (m := r.after.model)])
         cells = [figure for results in runs for figure in mean_figures(results)[:2]]
         rows.append([label, round(terms), *cells, "{} / {:.2f} / {:.2f}".format(*paper) if paper else None])
     note = "Means over the inboxes. The last column has the paper's terms / PSSF1's AUC / PSSF2's on ECML-A."
@@ -201,7 +201,7 @@ def incremental_updates(benchmark: Benchmark) -> Table:
 def _periods(benchmark: Benchmark, inbox: int) -> Iterator[_Period]:
     _, test, site, _ = benchmark.results["dtwc"][inbox]
     assert site.model
-    weights, line, counts = dtwc.weights_in(site.model), dtwc.line_in(site.model), None
+    (weights, line, _), counts = Classifier.of(site.model), None
     for places in np.array_split(np.arange(len(test)), PERIODS):
         messages, truth = [item.terms for item in test[places].items], test.is_spam[places]
         margins, ones = line.margins(weights.points(messages)), np.ones(len(places))

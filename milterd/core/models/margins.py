@@ -6,8 +6,10 @@ so that the method's own line falls on the default threshold, and the order of m
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from milterd.core.arrays import Floats, Mask
 from milterd.core.models.types import Lesson
@@ -16,6 +18,8 @@ from milterd.core.policy import DEFAULT_CUT
 PERSONAL_MINIMUM = 20  # messages of each class
 TIE = 1e-9  # a message exactly on the line is ham
 STEEPNESSES = np.geomspace(0.05, 20, 61)
+
+Key = TypeVar("Key", np.uint32, np.uint64)
 
 
 def labelled(lessons: Sequence[Lesson]) -> list[Lesson]:
@@ -53,3 +57,12 @@ def fit_steepness(margins: Floats, is_spam: Mask) -> float:
 def calibrated(margin: float, steepness: float) -> float:
     """asinh tames margins that grow without bound with a message's length or its rare words."""
     return DEFAULT_CUT + steepness * math.asinh(margin) - TIE
+
+
+def flaw_in_table(keys: NDArray[Key], key_type: type[Key], *columns: Floats) -> str | None:
+    """What would make a search in a stored table go wrong."""
+    if keys.dtype != key_type or np.count_nonzero(keys[1:] < keys[:-1]):
+        return "its terms are not sorted whole numbers"
+    if any(column.shape != keys.shape for column in columns):
+        return "its weights do not match its terms"
+    return None

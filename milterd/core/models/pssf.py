@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milterd.core.models import dtwc, margins
+from milterd.core.models import margins
+from milterd.core.models.dtwc import Classifier
 from milterd.core.models.dtwc_pools import Selection, count_terms, fit_line, weigh_terms
 from milterd.core.models.types import Lesson, Model
+from milterd.core.text.terms import shown
 
 BYTES_A_TERM = 8  # its hash and its risk
 HEADER_BYTES = 128  # the rest of a stored model
@@ -23,13 +25,13 @@ def fit_personal(site: Model, lessons: Sequence[Lesson], max_bytes: int) -> Mode
 
 def adapt(site: Model, lessons: Sequence[Lesson], selection: Selection, minimum: int) -> Model | None:
     """None unless the mailbox seems to hold `minimum` messages of each class."""
-    messages, influence = [lesson.terms for lesson in lessons], margins.weights_of(lessons)
-    line = dtwc.line_in(site)
-    guesses = line.margins(dtwc.weights_in(site).points(messages)) > 0
+    messages, influence = [shown(lesson.terms) for lesson in lessons], margins.weights_of(lessons)
+    weights, line, steepness = Classifier.of(site)
+    guesses = line.margins(weights.points(messages)) > 0
     is_spam = np.where([lesson.evidence.is_label for lesson in lessons], margins.spam_mask(lessons), guesses)
     if margins.smaller_class(is_spam) < minimum:
         return None
     weights = weigh_terms(count_terms(messages, is_spam, influence), selection)
     if site.method == "pssf2":
         line = fit_line(weights.points(messages), is_spam, influence)
-    return dtwc.model_of(site.method, weights, line, site.values["steepness"])
+    return Classifier(weights, line, steepness).as_model(site.method)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from milterd.core.models import dtwc
-from milterd.core.models.dtwc import SCHEME, explain, opinion, opinions, terms, terms_of_each
+from milterd.core.models.dtwc import SCHEME, explain, flaw_in, opinion, opinions, terms, terms_of_each
 from milterd.core.models.pssf import fit_personal
 from milterd.core.models.types import Lesson, Model
 
-__all__ = ["SCHEME", "explain", "fit_personal", "fit_site", "opinion", "opinions", "terms", "terms_of_each"]
+__all__ = ["SCHEME", "explain", "fit_personal", "flaw_in", "opinion", "opinions", "terms", "terms_of_each"]
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None) -> Model | None:

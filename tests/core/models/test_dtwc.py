@@ -10,6 +10,7 @@ from milterd.core.models import dtwc, margins, pssf
 from milterd.core.models.dtwc_pools import SLOPES, Line, Selection, count_terms, fit_line, weigh_terms
 from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
+from milterd.core.text.terms import KIND_SHIFT, Kind
 from milterd.store.records import pack_model
 
 PILLS, OFFER, THE, MEETING, NEW = 1, 2, 3, 4, 9
@@ -98,7 +99,7 @@ def test_no_line_of_the_search_makes_fewer_errors(rows):
 
 def site_model(name):
     evidence = [Evidence.TAUGHT_SPAM if spam else Evidence.TAUGHT_HAM for spam in IS_SPAM]
-    return dtwc.learn(list(map(Lesson, MESSAGES, evidence)), Selection(), name)
+    return dtwc.learn(list(map(Lesson, MESSAGES, evidence)), Selection()).as_model(name)
 
 
 INBOX = [Lesson(terms(PILLS, 7))] * 2 + [Lesson(terms(MEETING, 8))] * 2
@@ -110,13 +111,13 @@ def test_pssf_learns_the_inbox_alone_under_the_labels_of_dtwc(name):
     personal = pssf.adapt(site, INBOX, Selection(), 1)
     assert personal.arrays["terms"].tolist() == [PILLS, MEETING, 7, 8]
     assert personal.arrays["risks"].tolist() == [4, -4, 4, -4]  # 1 against 1/4
-    assert dtwc.line_in(site) != (1, 0)
-    assert dtwc.line_in(personal) == (dtwc.line_in(site) if name == "pssf1" else (1, 0))
+    assert dtwc.Classifier.of(site).line != (1, 0)
+    assert dtwc.Classifier.of(personal).line == (dtwc.Classifier.of(site).line if name == "pssf1" else (1, 0))
 
 
 def test_a_persons_label_overrules_the_guess():
     inbox = [*INBOX, Lesson(terms(PILLS, 6), Evidence.RESCUED), Lesson(terms(MEETING, 5), Evidence.FILTERED)]
-    weights = dtwc.weights_in(pssf.adapt(site_model("pssf2"), inbox, Selection(), 1))
+    weights = dtwc.Classifier.of(pssf.adapt(site_model("pssf2"), inbox, Selection(), 1)).weights
     assert (weights.of(terms(5, 6)) < 0).all()
 
 
@@ -138,3 +139,21 @@ def test_calibration_finds_the_steepness_that_made_the_labels():
     values = random.normal(-1, 2, 20_000)
     chances = 1 / (1 + np.exp(-DEFAULT_CUT - 2 * np.arcsinh(values)))
     assert margins.fit_steepness(values, random.random(len(values)) < chances) == pytest.approx(2, rel=0.1)
+
+
+def test_only_shown_terms_are_learned_and_weighed():
+    hidden = Kind.DOUBTFUL << KIND_SHIFT
+    personal = pssf.adapt(site_model("pssf2"), [*INBOX, Lesson(terms(PILLS, hidden))], Selection(), 1)
+    assert hidden not in dtwc.Classifier.of(personal).weights.terms
+
+
+def test_a_misshapen_model_has_a_flaw():
+    sound = dtwc.Classifier.of(site_model("dtwc"))
+
+    def flaw(**changes):
+        return dtwc.flaw_in(sound._replace(weights=sound.weights._replace(**changes)).as_model("dtwc"), True)
+
+    assert flaw() is None
+    assert "not sorted" in flaw(terms=sound.weights.terms[::-1])
+    assert "whole numbers" in flaw(terms=sound.weights.terms.astype(float))
+    assert "do not match" in flaw(risks=sound.weights.risks[1:])

@@ -106,7 +106,7 @@ def test_the_dynamic_model_wins_where_the_user_disagrees_with_the_site():
     personal = unpack_model(pack_model(ilm.fit_personal(site, lessons("work", "pills"), 32768)))
     assert [is_spam(site, None, topic) for topic in ("pills", "work")] == [True, False]
     assert [is_spam(site, personal, topic) for topic in ("pills", "work")] == [False, True]
-    assert site.values["tuning"][3] == (0, 1, 0)  # only the body had words
+    assert ilm.Classifier.of(site).tree.tuning.weights == (0, 1, 0)  # only the body had words
 
 
 @pytest.mark.parametrize("limit", [1700, 2500, 5000])
@@ -118,3 +118,15 @@ def test_a_dynamic_model_keeps_within_its_bytes(limit):
 def test_messages_without_words_can_be_learned_and_are_ham():
     site = ilm.fit_site([lesson._replace(terms=ilm.terms(Message())) for lesson in lessons("a", "b")], None)
     assert ilm.opinion(site, None, ilm.terms(Message())).log_odds < DEFAULT_CUT
+
+
+def test_a_misshapen_model_has_a_flaw():
+    site = ilm.fit_site(lessons("pills", "work"), None)
+
+    def flaw(name, change):
+        return ilm.flaw_in(site._replace(arrays={**site.arrays, name: change(site.arrays[name])}), True)
+
+    assert ilm.flaw_in(site, True) is None
+    assert "not sorted" in flaw("body.spam.words", np.flip)
+    assert "do not match" in flaw("body.ham.backoffs", lambda array: array[1:])
+    assert "weights" in ilm.flaw_in(ilm.Classifier.of(site)._replace(share=2.0).as_model(), False)
