@@ -39,7 +39,7 @@ def cpu_a_message(play: Play, server: Server, mails: Sequence[Mail]) -> float:
 def is_flagged(server: Server, answer: Answer) -> bool:
     if answer.action not in ("continue", "accept"):
         raise BenchError(f"{server.name} answered {answer.action} {answer.reply}")
-    if server.name == "rspamd":
+    if server.name.startswith("rspamd"):
         return ("X-Spam", 1, "Yes") in answer.changed
     if PERSONAL not in (answer.header("X-Spam-Status") or ""):
         raise BenchError(f"{server.name} did not score with a personal model: {answer.added}")

@@ -16,6 +16,7 @@ from milterd.core.text.reading import read_message
 CORPORA = {  # name: where its ham and its spam are
     "old": ("spamassassin/*/ham", "spamassassin/*/spam"),
     "modern": ("modern-ham", "modern-spam"),
+    "today": ("today/**/ham", "today/**/spam"),
 }
 SIZES = {"1KB": 1000, "100KB": 100_000, "10MB": 10_000_000}
 MAX_TEXT = 15_000  # of a made-up message; the rest is its HTML and an attachment

@@ -1,9 +1,11 @@
-"""Starts and trains the other filters: private instances on loopback, with their statistics and no more."""
+"""Starts and trains the other filters: private instances on loopback."""
 
+import math
 import os
 import shutil
 import socket
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -11,21 +13,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.mail import Mail
-from bench.measuring import BenchError, Run, run
+from bench.measuring import BenchError, Run, run, server_cpu
 from tests.servers.process import ROOT, Process, free_address, require_program
 
-RSPAMD_CONF = """
+RSPAMD_SERVERS = """
 logging {{ type = "console"; level = "error"; }}
 options {{
-  filters = "";
+  {options}
   max_message = 64mb;
-  words_decay = 600;  # this and the next two as Debian ships them
-  classify_headers = ["User-Agent", "X-Mailer", "Content-Type", "X-MimeOLE"];
-  url_tld = "${{SHAREDIR}}/effective_tld_names.dat";
   tempdir = "{home}";
   hs_cache_dir = "{home}";
   pidfile = "{home}/pid";
-  dns {{ nameserver = ["127.0.0.1:{resolver}"]; }}
+  dns {{ nameserver = ["127.0.0.1:{resolver}"]; timeout = 1ms; retransmits = 1; }}
 }}
 worker "rspamd_proxy" {{
   count = 1;
@@ -34,6 +33,23 @@ worker "rspamd_proxy" {{
   upstream "here" {{ self_scan = true; default = true; }}
 }}
 worker "controller" {{ count = 1; bind_socket = "{controller}"; secure_ip = "127.0.0.1"; }}
+"""
+# As Debian ships them, less the filters that use the network.
+RSPAMD_OPTIONS = """
+  filters = "{filters}";
+  words_decay = 600;
+  classify_headers = ["User-Agent", "X-Mailer", "Content-Type", "X-MimeOLE"];
+  url_tld = "${{SHAREDIR}}/effective_tld_names.dat";
+"""
+RSPAMD_RULES = '.include "$CONFDIR/common.conf"\n'
+RSPAMD_NETWORK_MODULES = "arc asn dkim dkim_signing dmarc fuzzy_check greylist hfilter rbl rspamd_update spf"
+RSPAMD_LOCAL = {
+    **{f"{name}.conf": "enabled = false;" for name in RSPAMD_NETWORK_MODULES.split()},
+    "redis.conf": 'servers = "{home}/redis";',
+    "classifier-bayes.conf": 'min_learns = 1; learn_condition = "return function() return true end";',
+    "actions.conf": "reject = 1000; greylist = null;",
+}
+RSPAMD_BAYES = """
 redis {{ servers = "{home}/redis"; }}
 classifier "bayes" {{
   backend = "redis";
@@ -62,6 +78,7 @@ report_safe 0
 required_score 0.9
 score BAYES_50 0.001
 """
+IDLE_SECONDS, IDLE_SHARE = 3, 0.05
 MIN_LEARNED = 0.8  # rspamd declines repeats, and messages of few words
 
 
@@ -82,8 +99,11 @@ def _killed_at_end(server: Process) -> Iterator[Process]:
 
 
 @contextmanager
-def rspamd(home: Path, mails: Sequence[Mail]) -> Iterator[Server]:
-    home.mkdir()
+def rspamd(home: Path, mails: Sequence[Mail], with_rules: bool = False) -> Iterator[Server]:
+    """Its Bayes classifier alone, or as installed but for the checks that use the network."""
+    (home / "local.d").mkdir(parents=True)
+    for name, text in RSPAMD_LOCAL.items():
+        (home / "local.d" / name).write_text(text.format(home=home))
     milter, controller = free_address(), free_address()
     redis_command = [
         require_program("redis-server", "apt-get install redis-server"),
@@ -93,6 +113,7 @@ def rspamd(home: Path, mails: Sequence[Mail]) -> Iterator[Server]:
         "",
     ]
     command = [require_program("rspamd", "apt-get install rspamd"), "-f", "--insecure", "-c", home / "conf"]
+    command += [f"--var={name}={home}" for name in ("LOCAL_CONFDIR", "DBDIR", "RUNDIR", "LOGDIR")]
     with (
         socket.socket(
             type=socket.SOCK_DGRAM
@@ -101,14 +122,25 @@ def rspamd(home: Path, mails: Sequence[Mail]) -> Iterator[Server]:
     ):
         resolver.bind(("127.0.0.1", 0))
         places = {"milter": milter, "controller": controller, "resolver": resolver.getsockname()[1]}
-        (home / "conf").write_text(RSPAMD_CONF.format(home=home, **places))
+        options = RSPAMD_OPTIONS.format(filters="chartable,regexp" if with_rules else "")
+        config = RSPAMD_SERVERS + (RSPAMD_RULES if with_rules else RSPAMD_BAYES)
+        (home / "conf").write_text(config.format(home=home, options=options, **places))
         redis.wait_for_listener(f"unix:{home}/redis")
         with _killed_at_end(Process(command, home / "log")) as server:
             server.wait_for_listener(controller)
             server.wait_for_listener(milter)
             if (learned := sum(_teach_rspamd(controller, mail) for mail in mails)) < MIN_LEARNED * len(mails):
                 raise BenchError(f"rspamd learned {learned} of {len(mails)} messages\n{server.log()[-1000:]}")
-            yield Server("rspamd", milter, [server.pid, redis.pid])
+            if with_rules:
+                _wait_until_idle(server.pid)  # it compiles its rules in the background
+            yield Server("rspamd with its rules" if with_rules else "rspamd", milter, [server.pid, redis.pid])
+
+
+def _wait_until_idle(pid: int) -> None:
+    before = -math.inf
+    while (spent := server_cpu(pid)) - before > IDLE_SHARE * IDLE_SECONDS:
+        before = spent
+        time.sleep(IDLE_SECONDS)
 
 
 def _teach_rspamd(controller: str, mail: Mail) -> bool:

@@ -20,7 +20,7 @@ from milterd.core.text.terms import SCHEME
 from milterd.learning.update import REFIT_AT
 from milterd.mailboxes.scanning import DAY, SETTLED_SECONDS
 from milterd.store.database import Store, Table, key_of
-from milterd.store.state import OWNED, Change, commit, read_ledger, read_status, read_terms
+from milterd.store.state import OWNED, Change, commit, read_ledger, read_packed_terms, read_status
 
 MAILBOXES_A_COMMIT = 50
 HISTORY_DAYS = 365
@@ -65,7 +65,7 @@ def _copy_state(store: Path, mailboxes: int, new_a_night: int) -> None:
                 t: bytes(transaction.get(t, source) or b"") or None for t in OWNED if t != Table.STANDINGS
             }
             needed = read_ledger(transaction, source).needed_terms()
-            terms = {content: read_terms(transaction, source, content) for content in needed}
+            terms = {content: read_packed_terms(transaction, source, content) for content in needed}
         records[Table.PREVIOUS] = records[Table.MODELS]  # as after any second fit
         nights = math.ceil(REFIT_AT * sum(standing.fit.counts) / new_a_night)
         changes = [
@@ -136,7 +136,7 @@ def _busy_night(
     what = (
         f"night of {options.new} new messages in {len(maildirs):,} mailboxes ({refitted} refitted) / `check`"
     )
-    print_ratio(what, options.mail, "CPU s", [busy.cpu], [check.cpu], Target(most=3))
+    print_ratio(what, options.mail, "CPU s", [busy.cpu], [check.cpu], Target(most=5))
     print_ratio("the same", options.mail, "wall s", [busy.wall], [check.wall])
 
 

@@ -1,6 +1,7 @@
 """Times milterd beside rspamd, bogofilter, spamd and pymilter, and prints the ratios in Markdown.
 
-CORPUS_DIR holds spamassassin/*/{ham,spam} ("old"), and modern-ham and modern-spam ("modern").
+CORPUS_DIR holds spamassassin/*/{ham,spam} ("old"), modern-ham and modern-spam ("modern"),
+and today/**/{ham,spam} ("today").
 bench/README.md gives the method.
 
 examples:
@@ -16,12 +17,12 @@ from bench.measuring import exit_after, parser_of, print_ratio_head
 from bench.speed_commands import check, start, train
 from bench.speed_latency import latency
 from bench.speed_postfix import postfix
-from bench.speed_servers import lmtp, milter, pymilter, spamd, workers
+from bench.speed_servers import installed, lmtp, milter, pymilter, spamd, workers
 from bench.workbench import Workbench
 
 ROWS = {
     row.__name__: row
-    for row in (milter, pymilter, check, train, spamd, lmtp, start, latency, workers, postfix)
+    for row in (milter, installed, pymilter, check, train, spamd, lmtp, start, latency, workers, postfix)
 }
 
 
@@ -30,7 +31,7 @@ def main() -> None:
         __doc__,
         rounds=(5, "rounds"),
         messages=(300, "messages a round"),
-        slow_messages=(50, "messages a round for spamd and pymilter"),
+        slow_messages=(50, "messages a round for the slow peers"),
         bulk=(10_000, "messages for check and train"),
         bulk_rounds=(5, "rounds of check and train"),
         learn=(600, "messages that every filter learns of each corpus"),

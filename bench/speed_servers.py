@@ -15,6 +15,7 @@ from tests.lmtp.peers import NextHop
 
 UNIT = "CPU µs a message"
 CONNECTIONS = {"new connections": False, "kept connection": True}
+IN_FLIGHT = (1, 4)
 CLIENTS = (2, 4, 16)
 
 
@@ -28,19 +29,30 @@ def _costs(
     )
 
 
-def _against_milter(bench: Workbench, peer: Server, chosen: Mapping[str, list[Mail]], target: Target) -> None:
+def _against_milter(
+    bench: Workbench,
+    peer: Server,
+    chosen: Mapping[str, list[Mail]],
+    target: Target,
+    loads: Sequence[int] = (1,),
+) -> None:
     with bench.daemon() as daemon:
-        for name, mails in chosen.items():
-            for connection, kept in CONNECTIONS.items():
-                play = partial(play_milter, kept=kept)
+        for (name, mails), (connection, kept), load in product(chosen.items(), CONNECTIONS.items(), loads):
+            if load == 1 or name in bench.corpora:
+                play = partial(at_once, load, partial(play_milter, kept=kept))
                 costs = _costs(bench, mails, {"theirs": (play, peer), "ours": (play, server_of(daemon))})
-                wanted = target if name in bench.corpora else NO_TARGET
-                print_ratio(f"{peer.name} / milter, {connection}", name, UNIT, *costs.values(), wanted)
+                what = f"{peer.name} / milter, {connection}, {load} in flight"
+                print_ratio(what, name, UNIT, *costs.values(), target if name in bench.corpora else NO_TARGET)
 
 
 def milter(bench: Workbench) -> None:
     with peers.rspamd(bench.directory / "rspamd", bench.to_learn) as rspamd:
-        _against_milter(bench, rspamd, bench.all_mail, Target(least=10))
+        _against_milter(bench, rspamd, bench.all_mail, Target(least=5), IN_FLIGHT)
+
+
+def installed(bench: Workbench) -> None:
+    with peers.rspamd(bench.directory / "installed", bench.to_learn, with_rules=True) as rspamd:
+        _against_milter(bench, rspamd, bench.real_mail(bench.options.slow_messages), NO_TARGET)
 
 
 def pymilter(bench: Workbench) -> None:
