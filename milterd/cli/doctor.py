@@ -20,9 +20,9 @@ from pathlib import Path
 from milterd.cli.terminal import counted, printable
 from milterd.config import config_file
 from milterd.config.endpoint import Endpoint, parse_endpoint
+from milterd.config.listeners import DEFAULT_METRICS, DEFAULT_MILTER, MAIL_LISTENERS
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.daemon.listeners import DEFAULT_METRICS, DEFAULT_MILTER, MAIL_LISTENERS
 from milterd.doctor.checks import examine
 from milterd.doctor.findings import Installation
 from milterd.doctor.probes import DIALOGUES

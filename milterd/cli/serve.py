@@ -17,19 +17,18 @@ import gc
 import time
 from functools import partial
 
-from milterd import __version__
 from milterd.config import load_settings
-from milterd.config.endpoint import Endpoint, parse_endpoint
+from milterd.config.endpoint import parse_endpoint
+from milterd.config.listeners import NAMES, field_of
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.daemon.crew import Crew
-from milterd.daemon.listeners import NAMES, Listening, close_listeners, field_of, open_listeners
+from milterd.daemon.announcing import announce
+from milterd.daemon.children import Children
+from milterd.daemon.listeners import Listening, close_listeners, next_hop_of, open_listeners
 from milterd.daemon.supervisor import Supervisor, hold_signals
 from milterd.daemon.worker import ProtocolFactory
 from milterd.serving.log import log
 from milterd.serving.screener import Screener, warm_up
-
-POSTFIX_CHROOT = "/var/spool/postfix/"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,40 +56,44 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     settings = _overridden(settings, arguments)
     warm_up(settings)
     hold_signals()
-    listeners = open_listeners(settings.listen, use_defaults=not _named(arguments))
+    listeners, problems = open_listeners(settings.listen, use_defaults=not _named(arguments))
     try:
-        _serve(arguments, settings, listeners)
+        _serve(arguments, settings, listeners, problems)
     finally:
         close_listeners(listeners)
         log.flush()
     return 0
 
 
-def _serve(arguments: argparse.Namespace, settings: Settings, listeners: list[Listening]) -> None:
+def _serve(
+    arguments: argparse.Namespace, settings: Settings, listeners: list[Listening], problems: list[str]
+) -> None:
     def load() -> Settings:
-        return _overridden(load_settings(arguments.config, arguments.store), arguments)
+        return _overridden(load_settings(arguments.config, arguments.store, log.say, strict=True), arguments)
 
-    crew = Crew(settings, load, listeners)
-    crew.staff(partial(_protocol_factory, crew))
+    children = Children(settings, load, listeners)
+    for problem in problems:
+        children.report("config", f"{problem}; the other listeners go on")
+    children.add_servers(partial(_protocol_factory, children))
     if settings.hub:
-        _add_hub_children(crew, settings.hub, sends=any(each.name == "spamd-tell" for each in listeners))
-    supervisor = Supervisor(crew.children, crew.report)
+        _add_hub_children(children, settings.hub, sends=any(each.name == "spamd-tell" for each in listeners))
+    supervisor = Supervisor(children.all, children.report)
     gc.freeze()  # else the collector would copy the shared pages into every worker
-    supervisor.run(partial(_announce, listeners, settings), crew.reload)
+    supervisor.run(partial(announce, listeners, settings.store), children.reloader)
     close_listeners(listeners)  # while the workers drain, an MTA is refused at once instead of waiting
     log.say("stopping")
     supervisor.stop()
 
 
-def _add_hub_children(crew: Crew, url: str, sends: bool) -> None:
+def _add_hub_children(children: Children, url: str, sends: bool) -> None:
     from milterd.hub.children import Follower, Sender
     from milterd.hub.connection import parse_url
 
     parse_url(url)
-    crew.hub_current_at[0] = time.monotonic()
-    crew.add_helper("hub follower", lambda screener: Follower(screener, url, crew.hub_current_at).run)
+    children.hub_current_at[0] = time.monotonic()
+    children.add_helper("hub follower", lambda screener: Follower(screener, url, children.hub_current_at).run)
     if sends:
-        crew.add_helper("hub sender", lambda screener: Sender(screener, url).run)
+        children.add_helper("hub sender", lambda screener: Sender(screener, url).run)
 
 
 def _named(arguments: argparse.Namespace) -> set[str]:
@@ -122,7 +125,7 @@ def _overridden(settings: Settings, arguments: argparse.Namespace) -> Settings:
     )
 
 
-def _protocol_factory(crew: Crew, listening: Listening, screener: Screener) -> ProtocolFactory:
+def _protocol_factory(children: Children, listening: Listening, screener: Screener) -> ProtocolFactory:
     """Imports only the listeners that are in use."""
     if listening.name == "milter":
         from milterd.milter import server as milter
@@ -131,37 +134,11 @@ def _protocol_factory(crew: Crew, listening: Listening, screener: Screener) -> P
     if listening.name == "lmtp":
         from milterd.lmtp import server as lmtp
 
-        return lmtp.protocol_factory(screener, _next_hop(crew.settings, listening))
+        return lmtp.protocol_factory(screener, next_hop_of(children.settings.listen))
     if listening.name == "metrics":
         from milterd.daemon import exporter
 
-        return exporter.protocol_factory(screener, crew.meters, crew.hub_current_at)
+        return exporter.protocol_factory(screener, children.meters, children.hub_current_at)
     from milterd.spamd import server as spamd
 
     return spamd.protocol_factory(screener, allow_tell=listening.name == "spamd-tell")
-
-
-def _next_hop(settings: Settings, lmtp: Listening) -> Endpoint:
-    if not settings.listen.next_hop:
-        raise MilterdError("the LMTP filter needs --next-hop, or listen.next_hop in the config file")
-    next_hop = parse_endpoint(settings.listen.next_hop)
-    if next_hop == lmtp.endpoint:
-        raise MilterdError(f"the next hop {next_hop} is the LMTP filter itself: name the MTA's return port")
-    return next_hop
-
-
-def _announce(listeners: list[Listening], settings: Settings) -> None:
-    served = ", ".join(f"{listening.name} on {listening.endpoint}" for listening in listeners)
-    log.say(f"milterd {__version__} is ready: {served}; store {settings.store}")
-    for listening in listeners:
-        if listening.name == "milter":
-            log.say("for Postfix, put these lines in main.cf and run 'postfix reload':")
-            log.say(f"smtpd_milters = {_as_postfix_reaches(listening.endpoint)}")
-            log.say("milter_default_action = accept")
-
-
-def _as_postfix_reaches(endpoint: Endpoint) -> Endpoint:
-    """Postfix runs in its queue directory, so a relative path holds with or without a chroot."""
-    if endpoint.path is not None:
-        return Endpoint(path=endpoint.path.removeprefix(POSTFIX_CHROOT))
-    return endpoint._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(endpoint.host, endpoint.host))

@@ -4,18 +4,30 @@ Without a config file this imports nothing new, since start-up time counts for `
 """
 
 import os
+import sys
+from collections.abc import Callable
 
 from milterd.core.settings import Settings
 
 DEFAULT_CONFIG = "/etc/milterd/milterd.toml"
 
 
-def load_settings(config: str | None, store: str | None) -> Settings:
+def _print_warning(text: str) -> None:
+    print(f"milterd: warning: {text}", file=sys.stderr)
+
+
+def load_settings(
+    config: str | None,
+    store: str | None,
+    warn: Callable[[str], object] = _print_warning,
+    strict: bool = False,
+) -> Settings:
+    """Unless `strict`, an alias command that fails is only a warning, so that it stops no mail."""
     settings = Settings(store=_default_store())
     if path := config_file(config):
         from milterd.config.reading import read_config
 
-        settings = read_config(path, settings)
+        settings = read_config(path, settings, warn, strict)
     return settings._replace(
         store=store or os.environ.get("MILTERD_STORE") or settings.store,
         hub=os.environ.get("MILTERD_HUB") or settings.hub,

@@ -1,22 +1,29 @@
 """Reads the config file. A mistake is refused with its file, line and key."""
 
 import os
+import re
 import tomllib
-from bisect import bisect_left
 from typing import Any
 
-from milterd.config.aliases import parse_aliases
+from milterd.config.aliases import Warn, read_aliases
 from milterd.config.policies import checked_policies
 from milterd.config.values import BadSettingError, Place, checked_table, dotted, nearest
 from milterd.core.errors import MilterdError
 from milterd.core.models import METHODS
 from milterd.core.settings import Settings
 
+KEY = re.compile(r"""[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*'""")
+STATEMENT = re.compile(rf"\s*(\[*)\s*((?:{KEY.pattern})(?:\s*\.\s*(?:{KEY.pattern}))*)\s*[=\]]")
 
-def read_config(path: str, defaults: Settings) -> Settings:
+
+def read_config(path: str, defaults: Settings, warn: Warn, strict: bool) -> Settings:
     text = _read_text(path)
     try:
-        return _settings(tomllib.loads(text), os.path.dirname(os.path.abspath(path)), defaults)
+        document = tomllib.loads(text)
+        policies = document.pop("policy_for", {})
+        settings = _settings(document, os.path.dirname(os.path.abspath(path)), defaults)
+        settings = settings._replace(aliases=_aliases(settings, warn, strict))
+        return settings._replace(policy_for=checked_policies(policies, settings))
     except tomllib.TOMLDecodeError as error:
         raise MilterdError(f"{path}: not valid TOML: {error}") from None
     except BadSettingError as error:
@@ -35,7 +42,6 @@ def _read_text(path: str) -> str:
 
 
 def _settings(document: dict[str, Any], directory: str, defaults: Settings) -> Settings:
-    policies = document.pop("policy_for", {})
     settings = defaults._replace(**checked_table(document, Settings, ()))
     if settings.method not in METHODS:
         name = nearest(settings.method, METHODS)
@@ -43,36 +49,30 @@ def _settings(document: dict[str, Any], directory: str, defaults: Settings) -> S
     settings = settings._replace(store=os.path.join(directory, os.path.expanduser(settings.store)))
     if settings.addresses.alias_file:
         path = os.path.join(directory, os.path.expanduser(settings.addresses.alias_file))
-        addresses = settings.addresses._replace(alias_file=path)
-        settings = settings._replace(addresses=addresses, aliases=_aliases(path))
-    return settings._replace(policy_for=checked_policies(policies, settings))
+        settings = settings._replace(addresses=settings.addresses._replace(alias_file=path))
+    if settings.forwarded_spam != "deliver" and not settings.trust.domains:
+        raise BadSettingError(("forwarded_spam",), "needs the site's own domains: set domains under [trust]")
+    return settings
 
 
-def _aliases(path: str) -> dict[str, str]:
+def _aliases(settings: Settings, warn: Warn, strict: bool) -> dict[str, str]:
     try:
-        return parse_aliases(_read_text(path), path)
-    except MilterdError as error:
-        raise BadSettingError(("addresses", "alias_file"), str(error)) from None
+        return read_aliases(settings.addresses, warn, on_failure=None if strict else warn)
+    except OSError as error:
+        raise BadSettingError(("addresses", "alias_file"), f"{error.filename}: {error.strerror}") from None
 
 
 def _line_of(place: Place, text: str) -> int:
-    """tomllib keeps no positions, so find the shortest beginning of the file that sets the key."""
-    lines = text.split("\n")
+    """tomllib keeps no positions, so look for the first line that names the key or a value around it."""
+    table: Place = ()
+    for number, line in enumerate(text.split("\n"), 1):
+        if statement := STATEMENT.match(line):
+            is_header, keys = statement[1], tuple(map(_unquoted, KEY.findall(statement[2])))
+            table, keys = (keys, keys) if is_header else (table, table + keys)
+            if keys[: len(place)] == place or (not is_header and place[: len(keys)] == keys):
+                return number
+    return 1
 
-    def whole_statements(count: int) -> tuple[int, Any]:
-        while True:
-            try:
-                return count, tomllib.loads("\n".join(lines[:count]))
-            except tomllib.TOMLDecodeError:
-                count -= 1
 
-    def sets_key(count: int) -> bool:
-        table = whole_statements(count)[1]
-        for key in place:
-            if key not in table:
-                return False
-            table = table[key]
-        return True
-
-    last = bisect_left(range(len(lines) + 1), True, key=sets_key)
-    return whole_statements(last - 1)[0] + 1
+def _unquoted(key: str) -> str:
+    return next(iter(tomllib.loads(f"{key} = 0"))) if key[0] == '"' and "\\" in key else key.strip("\"'")

@@ -4,6 +4,7 @@ No message repeats a value, which may be a URL with a password.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from milterd.core.settings import Rule, Settings
@@ -33,6 +34,7 @@ def as_table(table: object, place: Place) -> dict[str, Any]:
     return table
 
 
+@cache
 def settable_fields(shape: Any) -> dict[str, Any]:
     """Mappings are left out: their keys are the user's, and they have readers of their own."""
     return {name: kind for name, kind in shape.__annotations__.items() if get_origin(kind) is not Mapping}

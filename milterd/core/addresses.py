@@ -36,7 +36,7 @@ def is_under_catch_all(address: str, settings: Settings) -> bool:
 
 def only_forwards(mailbox: str, settings: Settings) -> bool:
     """Whether all that is sent there leaves the site."""
-    waiting, seen = [mailbox], set()
+    waiting, seen = [mailbox], set[str]()
     while waiting and len(seen) < MAX_TARGETS:
         name, targets, _ = _follow(waiting.pop(), settings)
         if (not targets or name in seen) and is_in_domains(name, settings.trust.domains):

@@ -5,18 +5,23 @@ import os
 import socket
 import stat
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from milterd.config.endpoint import Endpoint, parse_endpoint
+from milterd.config.listeners import (
+    DEFAULT_METRICS,
+    DEFAULT_MILTER,
+    DEFAULT_NEXT_HOP,
+    MAIL_LISTENERS,
+    NAMES,
+    field_of,
+)
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Listen
 from milterd.daemon import systemd
 from milterd.serving.log import log
 
-MAIL_LISTENERS = ("milter", "lmtp", "spamd")
-NAMES = (*MAIL_LISTENERS, "spamd-tell", "metrics")
-DEFAULT_MILTER = "127.0.0.1:8895"
-DEFAULT_METRICS = "127.0.0.1:9895"
 BACKLOG = 4096
 
 
@@ -35,36 +40,59 @@ class Listening(NamedTuple):
         return self.socket.family != socket.AF_UNIX
 
 
-def field_of(name: str) -> str:
-    """In the settings and the parsed arguments."""
-    return name.replace("-", "_")
+def open_listeners(listen: Listen, use_defaults: bool) -> tuple[list[Listening], list[str]]:
+    """Those that systemd passed, then those that are set; and why any did not open.
 
-
-def open_listeners(listen: Listen, use_defaults: bool) -> list[Listening]:
-    """Those that systemd passed, then those that are set. The caller closes them."""
-    opened = [_passed(name, passed) for name, passed in systemd.passed_sockets()]
+    One listener's trouble stops no other, unless that leaves none for mail. The caller closes them.
+    """
+    passed = systemd.passed_sockets()
     wanted = {name: address for name in NAMES if (address := getattr(listen, field_of(name)))}
-    passed_names = {listening.name for listening in opened}
+    passed_names = {name for name, _ in passed}
     named = passed_names | set(wanted)
     if use_defaults and named.isdisjoint(MAIL_LISTENERS):
         wanted["milter"] = DEFAULT_MILTER
-    try:
-        for name, address in wanted.items():
-            if name not in passed_names:
-                opened.append(_open(name, parse_endpoint(address), listen))
-    except MilterdError:
+    attempts = [partial(_passed, name, each) for name, each in passed]
+    attempts += [partial(_open, name, wanted[name], listen) for name in wanted if name not in passed_names]
+    opened, problems = list[Listening](), list[str]()
+    for attempt in attempts:
+        try:
+            opened.append(listening := attempt())
+            if listening.name == "lmtp":
+                _check_next_hop(listen, opened)
+        except MilterdError as error:
+            problems.append(str(error))
+    if problems and not any(listening.name in MAIL_LISTENERS for listening in opened):
         close_listeners(opened)
-        raise
+        raise MilterdError("; ".join(problems))
     if not named:
         try:
-            opened.append(_open("metrics", parse_endpoint(DEFAULT_METRICS), listen))
+            opened.append(_open("metrics", DEFAULT_METRICS, listen))
         except MilterdError as error:
             log.say(f"serving no metrics: {error}")
     for listening in opened:
         listening.socket.setblocking(False)
         if listening.over_tcp:  # connections inherit it
             listening.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return opened
+    return opened, problems
+
+
+def next_hop_of(listen: Listen) -> Endpoint:
+    """systemd's socket for the filter needs no setting: it goes with the shipped lines for master.cf."""
+    if listen.lmtp and not listen.next_hop:
+        raise MilterdError("the LMTP filter needs --next-hop, or listen.next_hop in the config file")
+    return parse_endpoint(listen.next_hop or DEFAULT_NEXT_HOP)
+
+
+def _check_next_hop(listen: Listen, opened: list[Listening]) -> None:
+    """Closes the last listener, the filter, if it has nowhere to send mail."""
+    try:
+        if (next_hop := next_hop_of(listen)) == opened[-1].endpoint:
+            raise MilterdError(
+                f"the next hop {next_hop} is the LMTP filter itself: name the MTA's return port"
+            )
+    except MilterdError:
+        close_listeners([opened.pop()])
+        raise
 
 
 def close_listeners(listeners: list[Listening]) -> None:
@@ -93,13 +121,13 @@ def _check_kind(name: str, endpoint: Endpoint) -> None:
         )
 
 
-def _open(name: str, endpoint: Endpoint, listen: Listen) -> Listening:
-    _check_kind(name, endpoint)
+def _open(name: str, address: str, listen: Listen) -> Listening:
+    _check_kind(name, endpoint := parse_endpoint(address))
     try:
         if endpoint.path is None:
             found = socket.getaddrinfo(endpoint.host, endpoint.port, type=socket.SOCK_STREAM)
-            family, _, _, _, address = min(found, key=lambda entry: entry[0])  # IPv4 first
-            return Listening(name, socket.create_server(address, family=family, backlog=BACKLOG))
+            family, _, _, _, place = min(found, key=lambda entry: entry[0])  # IPv4 first
+            return Listening(name, socket.create_server(place, family=family, backlog=BACKLOG))
         group = listen.tell_group if name == "spamd-tell" else listen.socket_group
         # Without a group, a socket is as open to local users as a loopback port would be.
         mode = 0o660 if group or name == "spamd-tell" else 0o666

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from milterd.daemon import systemd
+from milterd.daemon.reloading import Reloader
 from milterd.serving.log import log
 from milterd.serving.metrics import ErrorKind, shared_floats
 
@@ -20,8 +21,8 @@ SIGNALS = {*CHILD_SIGNALS, signal.SIGINT, signal.SIGCHLD}
 FAULTS = (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 
 
-class Life:
-    """A child's view of its supervision. It outlasts the child's processes."""
+class Heartbeat:
+    """How a child shows the supervisor that it is alive. It outlasts the child's processes."""
 
     def __init__(self) -> None:
         self.predecessor_faulted = False  # it crashed or hung, rather than being killed from outside
@@ -43,20 +44,20 @@ class Life:
 
 class Child(NamedTuple):
     name: str
-    run: Callable[[Life], None]  # returns after SIGTERM, or when orphaned
+    run: Callable[[Heartbeat], None]  # returns after SIGTERM, or when orphaned
     patience: float | None = None  # seconds without a beat after which it is killed
 
 
-class _Post:
-    """A child, and the process that is it at present."""
+class _Process:
+    """A child, and the process that runs it at present."""
 
     def __init__(self, child: Child) -> None:
-        self.child, self.life = child, Life()
+        self.child, self.heartbeat = child, Heartbeat()
         self.pid, self.started, self.hung = 0, -RESTART_SECONDS, False
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.pid) and self.life.last_beat[0] >= self.started
+        return bool(self.pid) and self.heartbeat.last_beat[0] >= self.started
 
     def start(self) -> None:
         self.started, self.hung = time.monotonic(), False
@@ -71,7 +72,7 @@ class _Post:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, CHILD_SIGNALS)
-            self.child.run(self.life)
+            self.child.run(self.heartbeat)
             status = 0
         except Exception as error:
             log.say(f"error=internal {self.child.name} failed: {error!r}")
@@ -89,11 +90,11 @@ class _Post:
         if not pid:
             return None
         code, self.pid = os.waitstatus_to_exitcode(status), 0
-        self.life.predecessor_faulted = self.hung or -code in FAULTS
+        self.heartbeat.predecessor_faulted = self.hung or -code in FAULTS
         return "it hung" if self.hung else signal.strsignal(-code) if code < 0 else f"status {code}"
 
     def kill_if_hung(self) -> None:
-        silence = time.monotonic() - max(self.started, self.life.last_beat[0])
+        silence = time.monotonic() - max(self.started, self.heartbeat.last_beat[0])
         if self.child.patience and silence > self.child.patience:
             self.hung = True
             self.signal(signal.SIGKILL)
@@ -106,23 +107,25 @@ def hold_signals() -> None:
 
 class Supervisor:
     def __init__(self, children: Sequence[Child], report: Callable[[ErrorKind, str], None]) -> None:
-        self._posts, self._report = [_Post(child) for child in children], report
+        self._processes, self._report = [_Process(child) for child in children], report
         self._watchdog = systemd.watchdog_seconds()
 
-    def run(self, announce: Callable[[], None], reload: Callable[[], bool]) -> None:
-        """Until SIGTERM or SIGINT; then call `stop`. If `reload` succeeds, the children get SIGHUP too."""
+    def run(self, announce: Callable[[], None], reloader: Reloader) -> None:
+        """Until SIGTERM or SIGINT; then call `stop`. The children get SIGHUP when settings change."""
         announced = False
         while True:
             self._tend()
-            all_ready = all(post.is_ready for post in self._posts)
+            all_ready = all(process.is_ready for process in self._processes)
             if all_ready and not announced:
                 announce()
                 systemd.notify("READY=1")
                 announced = True
-            number = self._next_signal(1.0 if all_ready else 0.01)
+            number = self._next_signal(1.0 if all_ready and not reloader.is_busy else 0.01)
             if number in (signal.SIGTERM, signal.SIGINT):
                 return
-            if number == signal.SIGHUP and reload():
+            if number == signal.SIGHUP:
+                reloader.request()
+            if reloader.poll():
                 self._signal_all(signal.SIGHUP)
 
     def stop(self) -> None:
@@ -130,21 +133,21 @@ class Supervisor:
         systemd.notify("STOPPING=1")
         self._signal_all(signal.SIGTERM)
         deadline = time.monotonic() + DRAIN_SECONDS + 2
-        while any(post.pid and not post.reap() for post in self._posts):
+        while any(process.pid and not process.reap() for process in self._processes):
             if self._next_signal(0.1) == signal.SIGINT or time.monotonic() > deadline:
                 self._signal_all(signal.SIGKILL)
 
     def _tend(self) -> None:
-        for post in self._posts:
-            if ending := post.reap():
-                self._report("worker_died", f"{post.child.name} ended: {ending}")
-            if post.pid:
-                post.kill_if_hung()
-            elif time.monotonic() - post.started >= RESTART_SECONDS:
+        for process in self._processes:
+            if ending := process.reap():
+                self._report("worker_died", f"{process.child.name} ended: {ending}")
+            if process.pid:
+                process.kill_if_hung()
+            elif time.monotonic() - process.started >= RESTART_SECONDS:
                 try:
-                    post.start()
+                    process.start()
                 except OSError as error:
-                    self._report("internal", f"cannot start {post.child.name}: {error.strerror}")
+                    self._report("internal", f"cannot start {process.child.name}: {error.strerror}")
 
     def _next_signal(self, seconds: float) -> int | None:
         if self._watchdog:
@@ -154,5 +157,5 @@ class Supervisor:
         return received.si_signo if received else None
 
     def _signal_all(self, number: int) -> None:
-        for post in self._posts:
-            post.signal(number)
+        for process in self._processes:
+            process.signal(number)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from milterd import config
 from milterd.config.aliases import parse_aliases
 from milterd.config.values import all_places
-from milterd.core.addresses import mailbox_of
+from milterd.core.addresses import mailbox_of, only_forwards, policy_name_of
 from milterd.core.errors import MilterdError
 from milterd.core.policy import policy_of
-from milterd.core.settings import Policy, Settings
+from milterd.core.settings import Policy, Settings, Trust
 
 SHIPPED = (Path(__file__).parents[2] / "conf/milterd.toml").read_text()
 
@@ -43,7 +43,9 @@ def test_the_shipped_file_names_every_setting_and_its_examples_load(load, tmp_pa
     document = tomllib.loads(text)
     for *tables, key in all_places():
         assert key in (document[tables[0]] if tables else document)
-    assert policy_of("postmaster@example.com", load(text)) == Policy(flag_at=0.99, reject_at=None)
+    assert policy_of("postmaster@example.com", load(text)) == Policy(
+        flag_at=0.99, reject_at=None, subject_tag="[SPAM]"
+    )
 
 
 def test_command_line_beats_environment_beats_file(load, monkeypatch, tmp_path):
@@ -98,6 +100,9 @@ def test_default_store(load, monkeypatch, uid, usable, state, store):
         ('[policy_for."a@b.c"]\nenable = false', r'line 2: policy_for."a@b.c".enable: .* is enabled'),
         ('[policy_for."a@b.c"]\n[policy_for."A+x@b.c"]', "line 2: .* means a@b.c, and so does"),
         ('[policy]\nreject_at = 0.95\n[policy_for."b.c"]\nflag_at = 0.99', "line 3: .* below flag_at"),
+        ('forwarded_spam = "hold"', r"line 1: forwarded_spam: .* under \[trust\]"),
+        ("\npolicy = { flagat = 0.5 }", "line 2: policy.flagat"),
+        ('[policy_for]\n"a.b" . flag_at = 0.5\n"\\u0062.c".flagat = 1', 'line 3: policy_for."b.c".flagat'),
         ("\nstore = /var/x", "not valid TOML: .*line 2"),
     ],
 )
@@ -149,7 +154,7 @@ bob@example.com bob@example.com, archive@example.com
 @example.com    rest@example.org
 @old.example    @example.com
 """
-    loaded = Settings(aliases=parse_aliases(table, "virtual"))
+    loaded = Settings(aliases=parse_aliases(table.encode(), "virtual", pytest.fail))
     assert mailbox_of("SALES+x@old.example", loaded) == "bob@example.com"
     assert mailbox_of("team@example.com", loaded) == "team@example.com"
     assert mailbox_of("other@example.com", loaded) == "rest@example.org"
@@ -164,9 +169,54 @@ def test_a_bare_key_is_for_the_default_domain_and_logins_only():
 
 
 @pytest.mark.parametrize("line", ["lonely@example.com", "postmaster: root", "/^a.*/ b", ","])
-def test_a_bad_alias_is_refused_with_its_line(line):
-    with pytest.raises(MilterdError, match="virtual, line 2"):
-        parse_aliases(f"a b\n{line}\n", "virtual")
+def test_a_line_that_postmap_only_warns_of_is_skipped_with_a_warning(line):
+    warnings, table = [], f"# Grüße\r\na b\r\n{line}\r\nc d".encode("latin-1")
+    assert parse_aliases(table, "virtual", warnings.append) == {"a": "b", "c": "d"}
+    assert [warning.partition(": not")[0] for warning in warnings] == ["virtual: skipped line 3"]
+
+
+def test_aliases_come_from_a_command_too_and_its_failure_is_a_warning(load, tmp_path, capsys):
+    (tmp_path / "virtual").write_text("a file")
+    text = '[addresses]\nalias_file = "virtual"\nalias_command = ["sh", "-c", "%s", "hunter2"]'
+    assert load(text % "echo a command; echo b command").aliases == {"a": "file", "b": "command"}
+    assert load(text % "echo b half; echo no database >&2; exit 3").aliases == {"a": "file"}
+    warning = capsys.readouterr().err
+    assert "sh failed: status 3 no database" in warning
+    assert "hunter2" not in warning
+    with pytest.raises(MilterdError, match="status 3"):
+        config.load_settings(None, None, strict=True)
+
+
+@pytest.mark.parametrize("key", ["Bücher.example", "xn--bcher-kva.example", "bu\u0308cher.example"])
+def test_a_policy_covers_both_spellings_of_a_domain(load, key):
+    loaded = load(f'[policy_for]\n"{key}".flag_at = 0.5\n"ann@{key}".enabled = false')
+    for domain in ("BÜCHER.example", "xn--bcher-kva.example"):
+        assert policy_of(policy_name_of(f"ann@{domain}", loaded), loaded) == Policy(False, 0.5)
+
+
+def test_an_address_under_a_catch_all_has_its_own_policy(load, tmp_path):
+    (tmp_path / "virtual").write_text("@example.com all@example.org")
+    loaded = load("""
+        addresses.alias_file = "virtual"
+        policy_for."abuse@example.com".enabled = false
+        policy_for."all@example.org".flag_at = 0.5
+    """)
+    policies = [
+        policy_of(policy_name_of(to, loaded), loaded)
+        for to in ("Abuse+x@example.com", "other@example.com", "all@example.org")
+    ]
+    assert policies == [Policy(False, 0.5), Policy(True, 0.5), Policy(True, 0.5)]
+
+
+def test_an_alias_forwards_only_if_every_target_is_outside():
+    table = b"""
+out@example.com a@example.net
+both@example.com out@example.com, b@example.net
+copy@example.com copy@example.com, a@example.net
+team@example.com both@example.com, ann@mail.example.com"""
+    loaded = Settings(aliases=parse_aliases(table, "", pytest.fail), trust=Trust(domains=("example.com",)))
+    names = ("out", "both", "copy", "team", "ann")
+    assert [name for name in names if only_forwards(f"{name}@example.com", loaded)] == ["out", "both"]
 
 
 WORDS = st.text("abc@.+", min_size=1, max_size=6)
@@ -175,7 +225,8 @@ WORDS = st.text("abc@.+", min_size=1, max_size=6)
 @settings(derandomize=True, max_examples=50)
 @given(st.dictionaries(WORDS, WORDS), st.sampled_from([" ", "\t", "\n ", "\n\n# note\n\t"]))
 def test_layout_does_not_change_an_alias_table(aliases, gap):
-    assert parse_aliases("\n".join(key.upper() + gap + to for key, to in aliases.items()), "") == aliases
+    table = "\n".join(key.upper() + gap + to for key, to in aliases.items())
+    assert parse_aliases(table.encode(), "", pytest.fail) == aliases
 
 
 def test_without_a_file_nothing_is_imported():

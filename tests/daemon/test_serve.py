@@ -3,18 +3,18 @@
 import grp
 import json
 import os
+import signal
 import socket
 import stat
 import subprocess
-from contextlib import ExitStack
 
 import pytest
 
 from milterd.core.settings import Listen
 from milterd.daemon import listeners
 from tests.servers.milter_client import MilterClient
-from tests.servers.milterd import MILTERD, open_files, run_milterd
-from tests.servers.process import Process, connect, free_address
+from tests.servers.milterd import MILTERD, run_milterd
+from tests.servers.process import Process, answers, connect, free_address
 from tests.two_users import ALICE, BOB, HAM, NEWSLETTER, SPAM, copy_of_store
 
 
@@ -69,15 +69,28 @@ def test_a_new_model_serves_from_the_next_message_on(start_daemon, open_path):
 
 
 @pytest.mark.parametrize("kind", ["tcp", "unix"])
-def test_two_workers_share_connections_evenly(start_daemon, open_path, kind):
+def test_either_worker_takes_connections(start_daemon, open_path, kind):
     address = free_address() if kind == "tcp" else f"unix:{open_path}/m"
     daemon = start_daemon("--workers", 2, "--milter", address, listeners=())
-    before = [open_files(worker) for worker in daemon.children()]
-    with ExitStack() as stack:
-        for _ in range(200):
-            stack.enter_context(MilterClient(address))
-        shares = [open_files(worker) - files for worker, files in zip(daemon.children(), before, strict=True)]
-    assert all(90 <= share <= 110 for share in shares), shares
+    for stuck in daemon.children():
+        os.kill(stuck, signal.SIGSTOP)
+        try:
+            for _ in range(20):
+                with MilterClient(address) as client:
+                    assert client.send(HAM).added
+        finally:
+            os.kill(stuck, signal.SIGCONT)
+    assert daemon.metric("milterd_errors_total") == 0
+
+
+def test_one_listeners_trouble_stops_no_other(start_daemon, open_path):
+    daemon = start_daemon("--spamd-tell", f"unix:{open_path}/missing/tell", listeners=["milter", "lmtp"])
+    with MilterClient(daemon.address["milter"]) as client:
+        assert client.send(HAM).added
+    assert "missing/tell: No such file or directory; the other listeners go on" in daemon.log()
+    assert "needs --next-hop" in daemon.log()
+    assert not answers(daemon.address["lmtp"])
+    assert daemon.metric("milterd_errors_total", kind="config") == 2
 
 
 def test_text_from_a_peer_cannot_forge_a_log_line(daemon):
@@ -149,7 +162,7 @@ def test_a_mistake_gets_one_line_that_names_it(open_path, arguments, cause):
 
 
 def names_opened(listen):
-    opened = listeners.open_listeners(listen, use_defaults=True)
+    opened, _ = listeners.open_listeners(listen, use_defaults=True)
     names = [listening.name for listening in opened]
     listeners.close_listeners(opened)
     return names

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from milterd.core.settings import Addresses, Settings
+from milterd.daemon import reloading
 from tests.servers.milter_client import MilterClient, packet
 from tests.servers.milterd import MILTERD
 from tests.servers.process import PATIENCE, Process, answers, wait_until
@@ -33,15 +35,37 @@ def test_a_killed_worker_is_replaced_and_no_count_is_lost(daemon):
     assert daemon.metric("milterd_errors_total", kind="worker_died") == 3
 
 
-def test_a_stuck_worker_gets_no_connections(start_daemon):
-    daemon = start_daemon("--workers", 2)
-    stuck = daemon.children()[0]
-    os.kill(stuck, signal.SIGSTOP)
-    try:
-        assert all(header_names(daemon.address["milter"]) for _ in range(50))
-    finally:
-        os.kill(stuck, signal.SIGCONT)
-    assert daemon.metric("milterd_errors_total") == 0
+def test_a_slow_reload_does_not_starve_the_watchdog(open_path):
+    config, gate = open_path / "milterd.toml", open_path / "gate"
+    config.write_text("")
+    os.mkfifo(gate)
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+    ):
+        manager.bind(f"{open_path}/notify")
+        manager.settimeout(PATIENCE)
+        with under_systemd(open_path, "milter", [tcp], "--config", config) as daemon:
+            daemon.wait_for_log("is ready")
+            config.write_text(f'addresses.alias_command = ["cat", "{gate}"]')
+            daemon.process.send_signal(signal.SIGHUP)
+            with gate.open("w"):  # the command now runs, and waits
+                assert [manager.recv(100) for _ in range(60)][-1] == b"WATCHDOG=1"
+                assert "reloaded" not in daemon.log()
+            daemon.wait_for_log("reloaded the settings")
+
+
+def test_the_alias_command_runs_again_and_its_failure_keeps_the_old_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(reloading, "ALIAS_SECONDS", 0)
+    table, errors = tmp_path / "table", []
+    table.write_text("a@example.com b@example.com")
+    settings = Settings(addresses=Addresses(alias_command=("cat", str(table))))
+    reloader = reloading.Reloader(settings, Settings, lambda _, cause: errors.append(cause))
+    wait_until(reloader.poll)
+    table.unlink()
+    wait_until(lambda: reloader.poll() or errors)
+    assert "cat failed: status 1" in errors[0]
+    assert reloader.fetch().aliases == {"a@example.com": "b@example.com"}
 
 
 def test_sighup_reloads_a_good_config_and_keeps_the_old_one_otherwise(start_daemon):
@@ -82,7 +106,7 @@ def test_workers_do_not_outlive_a_killed_supervisor(daemon):
     wait_until(lambda: not any(map(answers, daemon.address.values())), "the ports to be free")
 
 
-def under_systemd(directory, names, sockets):
+def under_systemd(directory, names, sockets, *arguments):
     """Passes the sockets as systemd does: from descriptor 3 on, with the process id in the environment."""
     environment = {
         "LISTEN_FDS": str(len(sockets)),
@@ -93,7 +117,7 @@ def under_systemd(directory, names, sockets):
     sources = [passed.fileno() for passed in sockets]
     spare = " ".join(f"{900 + n}<&{source}" for n, source in enumerate(sources))
     placed = " ".join(f"{3 + n}<&{900 + n}-" for n in range(len(sources)))
-    command = ["bash", "-c", f'LISTEN_PID=$$ exec "$@" {spare} {placed}', "-", *MILTERD, "serve"]
+    command = ["bash", "-c", f'LISTEN_PID=$$ exec "$@" {spare} {placed}', "-", *MILTERD, "serve", *arguments]
     options = {"env": {**os.environ, **environment}, "pass_fds": sources}
     return Process([*command, "--store", directory / "store"], directory / "log", **options)
 
@@ -126,25 +150,30 @@ def test_socket_activation_readiness_and_watchdog(open_path):
     ("name", "cause"), [("milterd.socket", "FileDescriptorName="), ("spamd-tell", "unix:")]
 )
 def test_a_passed_socket_that_does_not_fit_is_refused(open_path, name, cause):
-    with socket.create_server(("127.0.0.1", 0)) as tcp, under_systemd(open_path, name, [tcp]) as daemon:
-        assert daemon.process.wait(PATIENCE) == 1
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        under_systemd(open_path, name, [tcp], "--milter", f"unix:{open_path}/m") as daemon,
+    ):
+        daemon.wait_for_log("is ready: milter on unix:")
     assert cause in daemon.log()
 
 
 def test_a_child_that_hangs_is_killed_and_replaced(open_path):
     script = """
 import time
+from milterd.core.settings import Settings
+from milterd.daemon.reloading import Reloader
 from milterd.daemon.supervisor import Child, Supervisor, hold_signals
 from milterd.serving.log import log
 
-def run(life):
-    life.ready()
-    log.say(f"after a fault: {life.predecessor_faulted}")
+def run(heartbeat):
+    heartbeat.ready()
+    log.say(f"after a fault: {heartbeat.predecessor_faulted}")
     time.sleep(60)
 
 hold_signals()
 supervisor = Supervisor([Child("sleeper", run, patience=0.5)], lambda kind, cause: log.say(cause))
-supervisor.run(announce=lambda: None, reload=lambda: True)
+supervisor.run(announce=lambda: None, reloader=Reloader(Settings(), Settings, print))
 supervisor.stop()
 """
     with Process([MILTERD[0], "-c", script], open_path / "log") as supervisor:

@@ -3,15 +3,14 @@
 import resource
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
-from milterd.core.errors import MilterdError
+from milterd.config.listeners import MAIL_LISTENERS
 from milterd.core.settings import Settings
-from milterd.daemon.listeners import MAIL_LISTENERS, Listening
-from milterd.daemon.rota import Rota
-from milterd.daemon.supervisor import Child, Life
+from milterd.daemon.listeners import Listening
+from milterd.daemon.reloading import Reloader
+from milterd.daemon.supervisor import Child, Heartbeat
 from milterd.daemon.worker import ProtocolFactory, Worker
 from milterd.learning.parallel import cores
 from milterd.serving.log import log
@@ -25,7 +24,7 @@ Wiring: TypeAlias = Callable[[Listening, Screener], ProtocolFactory]
 Helper: TypeAlias = Callable[[Callable[[], bool]], None]  # runs for as long as its argument says yes
 
 
-class Crew:
+class Children:
     """The supervisor's side of the children: their list, their counters and the settings they start with."""
 
     def __init__(
@@ -33,12 +32,16 @@ class Crew:
     ) -> None:
         self._listeners, self._load_settings = listeners, load_settings
         self._connections = _connections_allowed(listeners)
-        self.settings = self._fitted(settings)
+        self.reloader = Reloader(self._fitted(settings), self._load, self.report)
         self.meters = [Meter()]
-        self.children: list[Child] = []
+        self.all: list[Child] = []
         self.hub_current_at = shared_floats(1)  # when the store last had all that the hub had; 0 without one
 
-    def staff(self, wiring: Wiring) -> None:
+    @property
+    def settings(self) -> Settings:
+        return self.reloader.settings
+
+    def add_servers(self, wiring: Wiring) -> None:
         workers = self.settings.listen.workers or cores()
         self._add([f"worker {n + 1}" for n in range(workers)], MAIL_LISTENERS, wiring, HUNG_SECONDS)
         self._add(["spamd-tell"], ["spamd-tell"], wiring, None)  # may wait long for its turn to write
@@ -48,47 +51,33 @@ class Crew:
         """A child that listens on nothing, and may wait long for the network or its turn to write."""
         screener = Screener(self.settings)
         self.meters.append(screener.meter)
-        self.children.append(Child(name, partial(self._help, make(screener), screener)))
+        self.all.append(Child(name, partial(self._help, make(screener), screener)))
 
     def report(self, kind: ErrorKind, cause: str) -> None:
         self.meters[0].count(ERRORS, kind)
         log.say(f"error={kind} {cause}")
 
-    def reload(self) -> bool:
-        try:
-            self.settings = self._load()
-        except Exception as error:
-            self.report("config", f"keeping the old settings: {error}")
-            return False
-        log.say("reloaded the settings; a change of listeners, workers, store or hub takes a restart")
-        return True
-
     def _add(self, names: list[str], serving: Sequence[str], wiring: Wiring, patience: float | None) -> None:
         listeners = [listening for listening in self._listeners if listening.name in serving]
         if not listeners:
             return
-        rota = Rota(len(names), [listening.socket for listening in listeners])
-        for seat, name in enumerate(names):
+        for name in names:
             screener = Screener(self.settings)
             services = {listening.socket: wiring(listening, screener) for listening in listeners}
-            worker = Worker(screener, services, rota, seat, self._load)
+            worker = Worker(screener, services, self.reloader.fetch)
             self.meters.append(screener.meter)
-            self.children.append(Child(name, partial(self._work, worker, screener, serving), patience))
+            self.all.append(Child(name, partial(self._work, worker, screener, serving), patience))
 
-    def _work(self, worker: Worker, screener: Screener, serving: Sequence[str], life: Life) -> None:
+    def _work(self, worker: Worker, screener: Screener, serving: Sequence[str], heartbeat: Heartbeat) -> None:
         self._settle_in(screener, serving)
-        worker.run(life)
+        worker.run(heartbeat)
 
-    def _help(self, helper: Helper, screener: Screener, life: Life) -> None:
-        def reload(*_: object) -> None:
-            with suppress(MilterdError, OSError):  # the supervisor has said why
-                screener.reconfigure(self._load())
-
+    def _help(self, helper: Helper, screener: Screener, heartbeat: Heartbeat) -> None:
         self._settle_in(screener, ())
-        screener.start(life.predecessor_faulted)
-        signal.signal(signal.SIGHUP, reload)
-        life.ready()
-        helper(lambda: not life.orphaned)
+        screener.start(heartbeat.predecessor_faulted)
+        signal.signal(signal.SIGHUP, lambda *_: screener.reconfigure(self.reloader.fetch()))
+        heartbeat.ready()
+        helper(lambda: not heartbeat.orphaned)
 
     def _settle_in(self, screener: Screener, serving: Sequence[str]) -> None:
         for listening in self._listeners:

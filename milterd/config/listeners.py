@@ -1,0 +1,12 @@
+"""The listeners' names and default addresses."""
+
+MAIL_LISTENERS = ("milter", "lmtp", "spamd")
+NAMES = (*MAIL_LISTENERS, "spamd-tell", "metrics")
+DEFAULT_MILTER = "127.0.0.1:8895"
+DEFAULT_METRICS = "127.0.0.1:9895"
+DEFAULT_NEXT_HOP = "127.0.0.1:10026"
+
+
+def field_of(name: str) -> str:
+    """In the settings and the parsed arguments."""
+    return name.replace("-", "_")
