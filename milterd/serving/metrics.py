@@ -28,12 +28,13 @@ ErrorKind: TypeAlias = Literal[
     "config",
     "worker_died",
     "log_dropped",
+    "history",
     "internal",
 ]
 
 LISTENERS: tuple[Listener, ...] = get_args(Listener)
 MODELS = ("starter", "site", "personal")
-OUTCOMES = (("ham", "accept"), ("spam", "flag"), ("spam", "reject"))
+OUTCOMES = (("ham", "accept"), ("spam", "flag"), ("spam", "hold"), ("spam", "reject"))
 
 Labels: TypeAlias = tuple[str, ...]
 
@@ -88,6 +89,9 @@ DEFERRED = _counter(
     list(product(LISTENERS)),
 )
 ERRORS = _counter("milterd_errors_total", "Errors.", ("kind",), list(product(get_args(ErrorKind))))
+HISTORY_DROPPED = _counter(
+    "milterd_history_dropped_total", "Verdicts that could not be written to the history.", (), [()]
+)
 LATENCY = _histogram(
     "milterd_latency_seconds",
     "Time from the end of a message to its verdict.",
@@ -98,7 +102,7 @@ SCORE = _histogram(
     "Scores, on the scale where 5 is the default threshold.",
     (-10.0, -5.0, -2.5, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.5, 15.0, 20.0),
 )
-COUNTERS = (MESSAGES, UNSCORED, DEFERRED, ERRORS)
+COUNTERS = (MESSAGES, UNSCORED, DEFERRED, ERRORS, HISTORY_DROPPED)
 HISTOGRAMS = (LATENCY, SCORE)
 ROW_CELLS = next(_cell_numbers)
 
@@ -114,8 +118,8 @@ class Meter:
     def __init__(self) -> None:
         self.cells = shared_floats(ROW_CELLS)
 
-    def count(self, counter: Counter, *labels: str) -> None:
-        self.cells[counter.cells[labels]] += 1
+    def count(self, counter: Counter, *labels: str, by: int = 1) -> None:
+        self.cells[counter.cells[labels]] += by
 
     def observe(self, histogram: Histogram, listener: Listener, value: float) -> None:
         first, bounds = histogram.first_cells[listener], histogram.bounds

@@ -1,7 +1,7 @@
-"""What the three listeners share: scoring that never raises, the log line, metrics and limits.
+"""What the three listeners share: scoring that never raises, the log, history, metrics and limits.
 
     screener.screen(delivery, "milter", answer)        # calls answer(outcome), at once for ordinary mail
-    outcome = await screener.outcome(delivery, "lmtp")
+    outcome = await screener.outcome(delivery, "spamd")
 
 A listener also calls `screener.admit` for each connection, and through the result tells the worker
 when a message is in flight, so that SIGTERM waits for it: see connections.py.
@@ -17,6 +17,8 @@ from functools import partial
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.outcome import Outcome
 from milterd.core.settings import Settings
+from milterd.history.identifiers import bare_id, message_id_of
+from milterd.history.recorder import Heading, Recorder, action_of
 from milterd.scoring.pipeline import judge
 from milterd.scoring.reading import Reading, read_deliveries
 from milterd.serving import metrics
@@ -29,6 +31,8 @@ from milterd.store.starter import starter_model
 
 INLINE_BYTES = 256 * 1024  # below this, a hop to a thread costs about as much as the work
 READER_THREADS = 2  # so that one slow message does not hold up the other large ones
+LOGGED_RECIPIENTS = 8  # the history has them all
+NO_HEADING = Heading()
 
 
 class Screener:
@@ -40,12 +44,19 @@ class Screener:
         self.connections = Connections(settings.listen, self.error)
         self.keeper = StoreKeeper(settings.store, partial(self.error, "store"))
         self._readers = ThreadPoolExecutor(READER_THREADS, "reader")
+        self._history = Recorder(settings, self._count_dropped, partial(self.error, "history"))
 
     def start(self, predecessor_faulted: bool = False) -> None:
         self.keeper.start(predecessor_faulted)
+        self._history.start()
+
+    def stop(self) -> None:
+        """Writes the last of the history."""
+        self._history.stop()
 
     def reconfigure(self, settings: Settings) -> None:
         self.settings, self.connections.limits = settings, settings.listen
+        self._history.settings = settings
 
     @property
     def store(self) -> Store:
@@ -57,38 +68,49 @@ class Screener:
         return self.connections.admit(listener, transport)
 
     def screen(self, delivery: Delivery, listener: Listener, answer: Callable[[Outcome], object]) -> None:
-        """Calls `answer` on the event loop, with an outcome that has been logged and counted."""
-        started = time.perf_counter()
+        """Calls `answer` on the event loop, with an outcome that has been recorded."""
 
-        def conclude(outcome: Outcome) -> None:
-            self.record(delivery, listener, outcome)
-            if outcome.verdict:
-                self.meter.observe(metrics.LATENCY, listener, time.perf_counter() - started)
+        def conclude(outcome: Outcome, heading: Heading) -> None:
+            self.record(delivery, listener, outcome, heading)
             answer(outcome)
 
-        if delivery.connection.is_ours and not self.settings.score_authenticated:
-            conclude(Outcome(None, ("authenticated",)))
-        elif len(delivery.content) <= INLINE_BYTES:
-            conclude(self._judge(_read(delivery, self.settings)))
-        else:
-            reading = asyncio.wrap_future(self._readers.submit(_read, delivery, self.settings))
-            reading.add_done_callback(lambda done: conclude(self._judge(done.result())))
+        self._screen(delivery, listener, conclude)
 
     async def outcome(self, delivery: Delivery, listener: Listener) -> Outcome:
-        result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self.screen(
-            delivery, listener, lambda outcome: None if result.cancelled() else result.set_result(outcome)
-        )
-        return await result
+        outcome, heading = await self._screened(delivery, listener)
+        self.record(delivery, listener, outcome, heading)
+        return outcome
 
-    def record(self, delivery: Delivery, listener: Listener, outcome: Outcome) -> None:
-        """Logs and counts it. The content filter makes a copy for each recipient, and each counts."""
+    async def outcome_of_copies(self, delivery: Delivery) -> tuple[Outcome, Callable[[str], None]]:
+        """For the content filter, which calls the function with each recipient whose copy was accepted."""
+        outcome, heading = await self._screened(delivery, "lmtp")
+
+        def record(recipient: str) -> None:
+            copy = delivery._replace(envelope=delivery.envelope._replace(recipients=(recipient,)))
+            self.record(copy, "lmtp", outcome.of(recipient), heading)
+
+        return outcome, record
+
+    def record(
+        self, delivery: Delivery, listener: Listener, outcome: Outcome, heading: Heading = NO_HEADING
+    ) -> None:
+        """In the history, the metrics and the log."""
         envelope = delivery.envelope
-        if listener != "lmtp":
-            return self._record(envelope, listener, outcome)
-        for address in envelope.recipients:
-            self._record(envelope._replace(recipients=(address,)), listener, outcome.of(address))
-        return None
+        self._history.add(envelope, delivery.connection, heading, outcome)
+        if verdict := outcome.verdict:
+            action = action_of(outcome)
+            name = "ham" if action == "accept" else "spam"
+            self.meter.count(metrics.MESSAGES, listener, name, action, verdict.model)
+            self.meter.observe(metrics.SCORE, listener, verdict.score)
+            fields = f"verdict={name} score={verdict.score:.2f} model={verdict.model} action={action}"
+        else:
+            self.meter.count(metrics.MESSAGES, listener, "unscored", "pass", "none")
+            self.meter.count(metrics.UNSCORED, listener, *outcome.reasons)
+            fields = "verdict=unscored action=pass"
+        reasons = f" reason={','.join(outcome.reasons)}" if outcome.reasons else ""
+        sender = "<>" if envelope.sender == "" else escaped(envelope.sender or "")
+        origin = f"sender={sender} from={escaped(heading.author)} message_id={escaped(heading.message_id)}"
+        self._log(envelope, listener, f"{fields}{reasons} {origin}")
 
     def deferred(self, envelope: Envelope, listener: Listener, reason: str) -> None:
         """Logs and counts a delivery that the MTA must try again. `reason` is one word."""
@@ -98,6 +120,35 @@ class Screener:
     def error(self, kind: ErrorKind, cause: str | BaseException) -> None:
         self.meter.count(metrics.ERRORS, kind)
         log.say(f"error={kind} {_described(cause)}")
+
+    def _count_dropped(self, entries: int) -> None:
+        self.meter.count(metrics.HISTORY_DROPPED, by=entries)
+
+    def _screen(
+        self, delivery: Delivery, listener: Listener, conclude: Callable[[Outcome, Heading], object]
+    ) -> None:
+        started = time.perf_counter()
+
+        def judge_now(reading: Reading | str) -> None:
+            outcome = self._judge(reading)
+            if outcome.verdict:
+                self.meter.observe(metrics.LATENCY, listener, time.perf_counter() - started)
+            conclude(outcome, NO_HEADING if isinstance(reading, str) else _heading(reading))
+
+        if delivery.connection.is_ours and not self.settings.score_authenticated:
+            conclude(Outcome(None, ("authenticated",)), NO_HEADING)
+        elif len(delivery.content) <= INLINE_BYTES:
+            judge_now(_read(delivery, self.settings))
+        else:
+            reading = asyncio.wrap_future(self._readers.submit(_read, delivery, self.settings))
+            reading.add_done_callback(lambda done: judge_now(done.result()))
+
+    async def _screened(self, delivery: Delivery, listener: Listener) -> tuple[Outcome, Heading]:
+        result: asyncio.Future[tuple[Outcome, Heading]] = asyncio.get_running_loop().create_future()
+        self._screen(
+            delivery, listener, lambda *both: None if result.cancelled() else result.set_result(both)
+        )
+        return await result
 
     def _judge(self, reading: Reading | str) -> Outcome:
         if isinstance(reading, str):
@@ -119,23 +170,11 @@ class Screener:
             self.error("score", error)
             return Outcome(None, ("error",))
 
-    def _record(self, envelope: Envelope, listener: Listener, outcome: Outcome) -> None:
-        if verdict := outcome.verdict:
-            name = "spam" if verdict.is_spam or verdict.reject else "ham"
-            action = "reject" if verdict.reject else "flag" if verdict.is_spam else "accept"
-            self.meter.count(metrics.MESSAGES, listener, name, action, verdict.model)
-            self.meter.observe(metrics.SCORE, listener, verdict.score)
-            fields = f"verdict={name} score={verdict.score:.2f} model={verdict.model} action={action}"
-        else:
-            self.meter.count(metrics.MESSAGES, listener, "unscored", "pass", "none")
-            self.meter.count(metrics.UNSCORED, listener, *outcome.reasons)
-            fields = "verdict=unscored action=pass"
-        reasons = f" reason={','.join(outcome.reasons)}" if outcome.reasons else ""
-        self._log(envelope, listener, fields + reasons)
-
     def _log(self, envelope: Envelope, listener: Listener, fields: str) -> None:
         addresses = envelope.recipients
         who = f"user={escaped(addresses[0])}" if len(addresses) == 1 else f"recipients={len(addresses)}"
+        if len(addresses) > 1:
+            fields += " to=" + ",".join(map(escaped, addresses[:LOGGED_RECIPIENTS]))
         if not log.line(f"{escaped(envelope.queue_id)}: listener={listener} {who} {fields}"):
             self.meter.count(metrics.ERRORS, "log_dropped")
 
@@ -152,6 +191,13 @@ def _read(delivery: Delivery, settings: Settings) -> Reading | str:
         return read_deliveries([delivery], settings)[0]
     except Exception as error:
         return _described(error)
+
+
+def _heading(reading: Reading) -> Heading:
+    message = reading.message
+    return Heading(
+        message_id_of(message.fields), bare_id(message.headers.get("from", "")).lower(), message.subject
+    )
 
 
 def _described(cause: str | BaseException) -> str:

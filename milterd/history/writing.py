@@ -1,0 +1,104 @@
+"""Adds to the history and takes from it. Each function runs within the caller's transaction."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+from milterd.history.database import Database
+from milterd.history.entry import Act, Case, Entry, packer, storable, unpack_act
+from milterd.history.keywords import start_volume, words_of
+from milterd.history.rates import COLUMN_OF, add_to_days, day_of
+from milterd.history.search import Query, id_at, search
+
+ROWS_A_STATEMENT = 500
+MAX_EARLY_ACTS, EARLY_ACT_SECONDS = 200, 3600
+CLOCK_SKEW_SECONDS = 300  # between the host that judged and the one that saw the act
+VERDICT, ACT = range(2)  # the kinds of record in the outbox
+
+
+def add_entries(database: Database, entries: Sequence[Entry], for_hub: bool) -> None:
+    """In the order of their ids, since FTS5 starts a new run at each step back."""
+    if not entries:
+        return
+    [(volume,)] = database.execute("SELECT max(number) FROM volumes WHERE is_closed IS NULL")
+    volume, pack = volume or start_volume(database, entries[0].id), packer().pack
+    records = [(entry.id, volume, pack(entry)) for entry in entries]
+    _insert(database, "OR IGNORE INTO verdicts (id, volume, entry)", records)
+    _insert(database, f"INTO keywords_{volume} (rowid, words)", [(e.id, words_of(e)) for e in entries])
+    database.execute(
+        "UPDATE volumes SET last_id = max(last_id, ?), bytes = bytes + ? WHERE number = ?",
+        (entries[-1].id, sum(len(record) for _, _, record in records), volume),
+    )
+    add_to_days(database, Counter((e.domain, day_of(e.id), COLUMN_OF[e.action]) for e in entries))
+    if for_hub:
+        pairs = zip(entries, records, strict=True)
+        _send(
+            database,
+            [(storable(entry.mailbox), entry.time, VERDICT, record) for entry, (*_, record) in pairs],
+        )
+    _match_early_acts(database, entries)
+
+
+def add_acts(database: Database, acts: Sequence[Act], for_hub: bool) -> None:
+    pack, now = packer().pack, time.time()
+    early = [(now, act.mailbox, pack(act)) for act in acts if not _apply(database, act)]
+    if early:
+        _insert(database, "INTO early_acts", early[-MAX_EARLY_ACTS:])
+        database.execute(
+            "DELETE FROM early_acts WHERE rowid <= (SELECT max(rowid) FROM early_acts) - ?", (MAX_EARLY_ACTS,)
+        )
+    if for_hub:
+        _send(database, [(act.mailbox, now, ACT, pack(act)) for act in acts])
+
+
+def erase_mailbox(database: Database, mailbox: str, until: float) -> int:
+    """What it had received by then. Returns how many verdicts that was. The domain's totals stay."""
+    database.execute("PRAGMA secure_delete = ON")
+    entries = [case.entry for case in search(database, Query(mailbox, last=id_at(until)))]
+    for entry in reversed(entries):
+        [(volume,)] = database.execute("SELECT volume FROM verdicts WHERE id = ?", (entry.id,))
+        index = f"keywords_{volume}"
+        _insert(database, f"INTO {index} ({index}, rowid, words)", [("delete", entry.id, words_of(entry))])
+    database.executemany("DELETE FROM verdicts WHERE id = ?", [(entry.id,) for entry in entries])
+    database.execute("DELETE FROM early_acts WHERE mailbox = ? AND noted <= ?", (mailbox, until))
+    database.execute("DELETE FROM outbox WHERE mailbox = ? AND time <= ?", (mailbox, until))
+    database.execute("DELETE FROM changes WHERE subject = ? AND time <= ?", (mailbox, until))
+    return len(entries)
+
+
+def _apply(database: Database, act: Act) -> bool:
+    """False if the history does not have the message."""
+    query = Query(act.mailbox, id=act.message_id, last=id_at(act.time + CLOCK_SKEW_SECONDS))
+    cases = [case for case in search(database, query) if case.entry.action != "reject"]
+    for old in cases:
+        # The night sees a release again as a rescue, which must not hide who released it.
+        if old.act and (old.act.time > act.time or (old.act.is_spam == act.is_spam and not act.by)):
+            continue
+        entry, new = old.entry, Case(old.entry, act)
+        database.execute("UPDATE verdicts SET act = ? WHERE id = ?", (packer().pack(act), entry.id))
+        for case, step in ((old, -1), (new, 1)):
+            if case.mistake:
+                add_to_days(database, {(entry.domain, day_of(entry.id), case.mistake): step})
+    return bool(cases)
+
+
+def _match_early_acts(database: Database, entries: Sequence[Entry]) -> None:
+    since = time.time() - EARLY_ACT_SECONDS
+    if rows := database.execute("SELECT rowid, act FROM early_acts WHERE noted > ?", (since,)).fetchall():
+        arrived = {entry.message_id for entry in entries}
+        for number, record in rows:
+            if (act := unpack_act(record)).message_id in arrived and _apply(database, act):
+                database.execute("DELETE FROM early_acts WHERE rowid = ?", (number,))
+
+
+def _send(database: Database, rows: Sequence[tuple[str, float, int, bytes]]) -> None:
+    _insert(database, "INTO outbox (mailbox, time, kind, record)", rows)
+
+
+def _insert(database: Database, target: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """Not executemany, which would contend with the thread that scores for the interpreter at every row."""
+    for start in range(0, len(rows), ROWS_A_STATEMENT):
+        some = rows[start : start + ROWS_A_STATEMENT]
+        places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        database.execute(f"INSERT {target} VALUES {places}", list(chain.from_iterable(some)))
