@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 from milterd.cli.terminal import Problems, warn
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.learning.peers import Peers
 from milterd.store.faults import open_store
+from milterd.upgrading.refitting import Refitter
+
+UPGRADE_SECONDS = 5.0
 
 
 def peers_of(learner: Learner) -> Peers:
@@ -19,12 +23,19 @@ def peers_of(learner: Learner) -> Peers:
 
 
 @contextmanager
-def learning(settings: Settings, problems: Problems) -> Iterator[tuple[Learner, Peers]]:
-    """Starts from the hub's models, and ends by publishing whatever has changed."""
+def learning(
+    settings: Settings, problems: Problems, finish_upgrade: bool = False
+) -> Iterator[tuple[Learner, Peers]]:
+    """Starts from the hub's models, and ends by publishing whatever has changed.
+
+    After an upgrade it refits the site's model first, and the others last, for a while or to the finish.
+    """
     with open_store(settings.store) as store, peers_of(learner := Learner(store, settings)) as peers:
         peers.catch_up()
         try:
+            (refitter := Refitter(learner, peers, warn)).refit([])
             yield learner, peers
+            refitter.refit_all(inf if finish_upgrade else UPGRADE_SECONDS)
             peers.send()
         finally:
             if peers.problem:

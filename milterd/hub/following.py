@@ -10,7 +10,8 @@ from milterd.hub.inspection import flaw_in
 from milterd.hub.position import Position, advance, checked_position, read_position
 from milterd.store.database import SITE, Store, Table, Transaction
 from milterd.store.lineage import Lineage, read_lineage, write_lineage
-from milterd.store.state import erase, read_ledger
+from milterd.store.records import is_outdated
+from milterd.store.state import erase, name_of, read_ledger
 
 PAGE = 500  # rows for each local commit
 ROWS = "SELECT seq, owner, version, changed, erased, checksum, model FROM milterd_models WHERE seq > %s"
@@ -26,13 +27,9 @@ class Published(NamedTuple):
     model: bytes | None
 
 
-def name_of(owner: bytes) -> str:
-    return "the site" if owner == SITE else owner.decode(errors="replace")
-
-
 def take_page(hub: Hub, store: Store, report: Callable[[str], None]) -> bool:
     """Returns whether there may be more."""
-    if not schema.has_tables(hub):
+    if not schema.version_of(hub):
         return False
     position = checked_position(hub, store)
     with hub.transaction(snapshot=True):
@@ -69,12 +66,22 @@ def _take(
         if row.erased > ours.erased and not _has_news(transaction, row):
             erase(transaction, row.owner)
             write_lineage(transaction, row.owner, Lineage(erased=row.erased), unsent=False)
-        if row.model is None:
-            transaction.delete(Table.MODELS, row.owner)
-        else:
-            transaction.put(Table.MODELS, row.owner, row.model)
+        _put_model(transaction, row.owner, row.model)
     advance(transaction, mark, models=reached)
     return True
+
+
+def _put_model(transaction: Transaction, owner: bytes, model: bytes | None) -> None:
+    """An outdated one cannot be served, so it takes the place of none that can."""
+    if model is None:
+        transaction.delete(Table.MODELS, owner)
+        transaction.delete(Table.OUTDATED, owner)
+    elif not is_outdated(model):
+        transaction.put(Table.MODELS, owner, model)
+        transaction.delete(Table.OUTDATED, owner)
+    elif transaction.model(owner) is None:
+        transaction.put(Table.MODELS, owner, model)
+        transaction.put(Table.OUTDATED, owner, b"")
 
 
 def _has_news(transaction: Transaction, row: Published) -> bool:

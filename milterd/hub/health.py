@@ -20,7 +20,7 @@ def hub_state(url: str, store: Store) -> HubState:
         state = HubState(transaction.count(Table.UNSENT), position.at)
     try:
         with closing(Hub(url)) as hub:
-            if not schema.has_tables(hub):
+            if not schema.version_of(hub):
                 return state._replace(is_empty=True)
             taken = position.models if is_in_log(hub, position) else 0
             [(behind, seconds)] = hub.run(BACKLOG, taken, taken)

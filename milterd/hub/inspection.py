@@ -15,7 +15,7 @@ from milterd.core.models import METHODS, method_named
 from milterd.core.models.default import table
 from milterd.core.models.types import Model
 from milterd.core.text.message import Message
-from milterd.store.records import unpack_model
+from milterd.store.records import is_outdated, unpack_model
 from milterd.store.starter import starter_model
 
 # By the last part of their names: the sorted arrays, and those that have so many numbers for each key.
@@ -33,6 +33,8 @@ COLUMNS = {
 def flaw_in(record: bytes, is_site: bool, checksum: bytes | None) -> str | None:
     if xxh3_64_digest(record) != checksum:
         return "it fails its checksum"
+    if is_outdated(record):
+        return None  # it is never served
     try:
         model = unpack_model(record)
         if model.method not in METHODS:

@@ -5,7 +5,6 @@ from functools import partial
 from xxhash import xxh3_64_digest
 
 from milterd.hub.connection import Hub, HubError
-from milterd.hub.following import name_of
 from milterd.hub.inspection import flaw_in
 from milterd.hub.sending import TERMS_A_STATEMENT
 from milterd.learning.learner import Learner
@@ -13,6 +12,7 @@ from milterd.learning.types import HubCopy
 from milterd.store.database import SITE
 from milterd.store.lineage import Lineage
 from milterd.store.state import (
+    name_of,
     terms_key,
     unpack_ledger,
     unpack_status,

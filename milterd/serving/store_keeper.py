@@ -35,6 +35,7 @@ class StoreKeeper:
     def __init__(self, path: str, report: Callable[[str], None]) -> None:
         self._path, self._report = path, report
         self.store: Store | None = None
+        self.is_upgrading = False  # some models await their refit
         self._problem = ""
         self._inside, self._past = shared_floats(2), shared_floats(2)  # these outlast the process
         self._opener = ThreadPoolExecutor(1, "opener")
@@ -79,7 +80,7 @@ class StoreKeeper:
     def close(self) -> None:
         if self.store:
             self.store.close()
-        self.store = None
+        self.store, self.is_upgrading = None, False
 
     def _should_open(self, found: DataFile, due: bool) -> bool:
         if found.inode != self._tried.inode:
@@ -104,6 +105,7 @@ class StoreKeeper:
     def _note_models(self) -> None:
         with self as store, store.read() as transaction:
             self._past[HAD_MODELS] = bool(transaction.count(Table.MODELS))
+            self.is_upgrading = bool(transaction.count(Table.OUTDATED))
 
     def _open(self) -> None:
         self.close()

@@ -17,7 +17,7 @@ from milterd.store.database import Purpose, Store
 from milterd.store.faults import open_store
 from milterd.store.files import DamagedError, LostError, NewerError, StoreError
 from milterd.store.new_files import new_file, path_of
-from milterd.store.state import read_meta
+from milterd.store.state import ERASED, read_meta
 from milterd.store.tables import FORMAT, MAX_TABLES, Table, Transaction
 
 
@@ -107,7 +107,7 @@ def _contents_of(transaction: Transaction) -> Contents:
     has_rules = Table.RULES in transaction.tables and transaction.count(Table.RULES)
     return Contents(
         read_meta(transaction, formats.STORE_ID.decode()),
-        owners + read_meta(transaction, "erased", 0),
+        owners + read_meta(transaction, ERASED, 0),
         not (owners or has_rules),
     )
 

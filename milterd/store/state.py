@@ -17,12 +17,15 @@ from milterd.core.arrays import Terms
 from milterd.core.ledger import Ledger, Undo
 from milterd.core.sharing import Label
 from milterd.core.sightings import Entry
-from milterd.store.database import Store, StoreError, Table, Transaction
+from milterd.store.database import SITE, Store, StoreError, Table, Transaction
 from milterd.store.lineage import Lineage, note_change, read_lineage, write_lineage
+from milterd.store.records import is_outdated
 
 STORED_TERM = np.dtype("<u4")
+ERASED = "erased"  # in Table.META: how many users, so that `backup` can tell this from a loss
 MISSING_TERMS = "the terms of a remembered message are missing"
-OWNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.SHARES, Table.SCANS)
+LEARNING_STATE = (Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS)
+OWNED = (*LEARNING_STATE, Table.MODELS, Table.SHARES, Table.SCANS, Table.OUTDATED)
 
 
 class Fit(NamedTuple):
@@ -65,6 +68,10 @@ class Change(NamedTuple):
     corrections: Sequence[int] = (0, 0)  # to ham, to spam
     erase: bool = False
     merge: Merge | None = None
+
+
+def name_of(owner: bytes) -> str:
+    return "the site" if owner == SITE else owner.decode(errors="replace")
 
 
 def unpack(record: bytes | memoryview) -> Any:
@@ -184,6 +191,8 @@ def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
             transaction.delete(table, owner)
         else:
             transaction.put(table, owner, record)
+    if change.status:
+        _note_if_outdated(transaction, owner)
     _apply_terms(transaction, change, scheme)
     if any(change.corrections):
         so_far = read_meta(transaction, "corrections", (0, 0))
@@ -192,9 +201,32 @@ def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
 
 
 def erase(transaction: Transaction, owner: bytes) -> None:
+    if transaction.has(Table.STANDINGS, owner) or transaction.has(Table.MODELS, owner):
+        write_meta(transaction, ERASED, read_meta(transaction, ERASED, 0) + 1)
     for table in OWNED:
         transaction.delete(table, owner)
     transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
+
+
+def leave_to_hub(transaction: Transaction, owner: bytes) -> None:
+    """Drops what is needed only to learn for this mailbox, if the hub has it and the mail is elsewhere."""
+    if transaction.has(Table.UNSENT, owner) or transaction.has(Table.SCANS, owner):
+        return
+    for table in LEARNING_STATE:
+        transaction.delete(table, owner)
+    transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
+    write_lineage(transaction, owner, Lineage(erased=read_lineage(transaction, owner).erased), unsent=False)
+
+
+def _note_if_outdated(transaction: Transaction, owner: bytes) -> None:
+    """A model that is fitted before the site's has been refitted must be fitted again."""
+    model = transaction.get(Table.MODELS, owner)
+    if model is not None and (
+        is_outdated(model) or (owner != SITE and transaction.has(Table.OUTDATED, SITE))
+    ):
+        transaction.put(Table.OUTDATED, owner, b"")
+    elif owner == SITE or not transaction.has(Table.OUTDATED, SITE):
+        transaction.delete(Table.OUTDATED, owner)
 
 
 def _apply_terms(transaction: Transaction, change: Change, scheme: str) -> None:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_digest
 
 from milterd.core.models.types import Model
 from milterd.store.files import DamagedError
-from milterd.store.records import unpack_model
+from milterd.store.records import is_outdated, unpack_model
 
 MAX_TABLES = 32
 MAX_KEPT_MODELS = 32  # views of the map, for the site and the recipients of the moment
@@ -77,7 +77,7 @@ class Transaction:
         if self._models is not None and key in self._models:
             return self._models[key]
         record = self.get(Table.MODELS, key)
-        model = None if record is None else unpack_model(record)
+        model = None if record is None or is_outdated(record) else unpack_model(record)
         if self._models is not None:
             if len(self._models) >= MAX_KEPT_MODELS:
                 self._models.clear()

@@ -143,7 +143,7 @@ def test_a_newer_schema_another_scheme_and_a_read_only_role_are_named(cluster):
     b.use(cluster.url)
     cluster.sql("UPDATE milterd_hub SET scheme = 'other'")
     assert "scheme 'other'" in b.refusal(*training)
-    cluster.sql("UPDATE milterd_hub SET version = 2")
+    cluster.sql("UPDATE milterd_hub SET version = 99")
     assert "from a newer milterd" in b.refusal(*training)
     assert ANN.encode() not in cluster.models()
 

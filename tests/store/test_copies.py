@@ -64,6 +64,8 @@ def test_no_backup_gives_way_to_a_store_that_has_lost_its_contents(site):
     assert "another store" in site.refusal("backup", backup)
     assert backup.read_bytes() == good
     site.run("restore", backup)
+    for user in (ANN, BOB):
+        site.run("forget", "--user", user)
     site.run("backup", backup)
 
 

@@ -1,0 +1,1 @@
+"""Refits the models that an earlier release left. store/formats.py has listed them in Table.OUTDATED."""
