@@ -30,11 +30,13 @@ FIRST_TABLES = """
     ALTER TABLE milterd_terms ALTER terms SET STORAGE EXTERNAL;
     INSERT INTO milterd_hub VALUES (1, '', 0)
 """
-# What an MX needs of the tables that schema 2 adds. Whoever reads the models gets it in the upgrade.
+# What an MX needs of the tables that schema 2 adds. Whoever reads the models gets it in the upgrade,
+# and any other right to the models holds for these tables too.
 MX_RIGHTS: dict[str, str] = {}
-READERS = """
+GRANTS = """
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
-    FROM pg_class, aclexplode(relacl) WHERE oid = 'milterd_models'::regclass AND grantee <> relowner
+    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+    WHERE oid = 'milterd_models'::regclass
 """
 
 
@@ -70,7 +72,7 @@ def _upgrade(hub: Hub, version: int, scheme: str) -> None:
         hub.run(FIRST_TABLES)
         hub.run("UPDATE milterd_hub SET scheme = %s", scheme)
     if version < 2:
-        for role, right in hub.run(READERS):  # regrole has quoted the name
+        for role, right in hub.run(GRANTS):  # regrole has quoted the name
             for table, rights in MX_RIGHTS.items():
                 hub.run(f"GRANT {rights if right == 'SELECT' else right} ON {table} TO {role}")
     hub.run("UPDATE milterd_hub SET version = %s", VERSION)

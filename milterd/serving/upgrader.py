@@ -54,7 +54,7 @@ class Upgrader:
             peers.catch_up()
             refitter = Refitter(learner, peers, self._report)
             batches = refitter.batches()
-            while is_wanted() and (owners := self._queue.take() or next(batches, None)):
+            while is_wanted() and (owners := self._queue.take() or next(batches, [])):
                 if not refitter.refit(owners):
                     break
                 self._queue.note_trouble(is_failing=False, is_without_hub=bool(peers.problem))
