@@ -1,4 +1,4 @@
-"""The daemon's two children for the hub. Mail waits for neither."""
+"""The daemon's children for the hub. Mail waits for none of them."""
 
 import time
 from abc import ABC, abstractmethod
@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 from milterd.core.errors import MilterdError
-from milterd.hub.connection import Hub, HubError
+from milterd.hub.connection import CHANNEL, Hub, HubError, parse_url
 from milterd.hub.following import take_page
 from milterd.hub.position import join
 from milterd.hub.publisher import Publisher
-from milterd.hub.schema import CHANNEL
 from milterd.learning.learner import Learner
 from milterd.serving.log import log
 from milterd.serving.screener import Screener
@@ -88,3 +87,14 @@ class Sender(HubChild):
         if publisher.problem:
             raise HubError(publisher.problem)
         return self._note(None)
+
+
+def hub_children(
+    url: str, current_at: "memoryview[float]", sends: bool
+) -> dict[str, Callable[[Screener], Callable[[Callable[[], bool]], None]]]:
+    """By name. With `sends`, the daemon learns, and must publish that."""
+    parse_url(url)
+    children = {"hub follower": lambda screener: Follower(screener, url, current_at).run}
+    if sends:
+        children["hub sender"] = lambda screener: Sender(screener, url).run
+    return children

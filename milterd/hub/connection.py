@@ -18,6 +18,7 @@ except ImportError:
         "a hub is set, which needs psycopg: install milterd with its extra, 'milterd[hub]'"
     ) from None
 
+CHANNEL = "milterd"  # on which a publisher notifies the followers
 ANSWER_SECONDS = 10
 BULK_FACTOR = 6  # within a transaction, where megabytes move and locks are waited for
 DEFAULTS = {"connect_timeout": "5", "application_name": "milterd"}

@@ -7,7 +7,6 @@ treats the hub as down: it learns into its own store, and sends that once it has
 from milterd.hub.connection import Hub, HubError
 
 VERSION = 2
-CHANNEL = "milterd"
 SCHEMA_LOCK = 0x6D696C74_65726400
 
 # Hashed terms do not compress, so EXTERNAL spares the server the attempt.

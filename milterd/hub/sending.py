@@ -7,9 +7,8 @@ from functools import partial
 import msgpack
 from xxhash import xxh3_64_digest
 
-from milterd.hub.connection import Hub
+from milterd.hub.connection import CHANNEL, Hub
 from milterd.hub.position import advance
-from milterd.hub.schema import CHANNEL
 from milterd.store.database import Store, Table, Transaction
 from milterd.store.lineage import Lineage, read_lineage
 from milterd.store.state import read_ledger, read_packed_terms, terms_key
