@@ -40,11 +40,11 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if arguments.paths:
             forgotten = learner.forget(arguments.user, _examples_in(arguments.paths, settings))
             print(f"{name}: forgot {counted(forgotten, 'message')}")
-        elif learner.knows(arguments.user) or settings.hub:  # another host may not have sent the user yet
+        else:  # even for a user without a model, the history or another host may hold something
+            is_known = learner.knows(arguments.user)
             forgotten = learner.erase([learner.owner_of(arguments.user)])
-            print(f"{name}: forgot the user and {counted(forgotten, 'message')}")
-        else:
-            print(f"{name}: the store holds nothing on this user")
+            what = f"forgot the user and {counted(forgotten, 'message')}"
+            print(f"{name}: {what if is_known or settings.hub else 'the store holds nothing on this user'}")
     return problems.exit_status
 
 

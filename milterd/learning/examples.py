@@ -7,6 +7,7 @@ from milterd.core.arrays import Terms
 from milterd.core.delivery import Delivery
 from milterd.core.identity import identity_of
 from milterd.core.settings import Settings
+from milterd.history.identifiers import message_id_of
 from milterd.scoring.reading import Reading, read_deliveries
 
 
@@ -14,7 +15,9 @@ class Example(NamedTuple):
     content: int  # its identity
     terms: Terms
     sender: bytes = b""  # see Lesson
-    message_id: str = ""  # never stored with the lesson
+    # These two are never stored with the lesson.
+    message_id: str = ""  # as it is written
+    history_id: str = ""
 
 
 def read_stored(raws: Iterable[bytes], settings: Settings) -> list[Reading]:
@@ -23,8 +26,14 @@ def read_stored(raws: Iterable[bytes], settings: Settings) -> list[Reading]:
 
 
 def example_from(reading: Reading) -> Example:
-    message_id = reading.message.headers.get("message-id", "").strip()
-    return Example(identity_of(reading.delivery.content), reading.terms, reading.sender_record, message_id)
+    message = reading.message
+    return Example(
+        identity_of(reading.delivery.content),
+        reading.terms,
+        reading.sender_record,
+        message.headers.get("message-id", "").strip(),
+        message_id_of(message.fields),
+    )
 
 
 def examples_of(raws: Iterable[bytes], settings: Settings) -> list[Example]:

@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
-from milterd.core.evidence import Evidence
+from milterd.core.evidence import CORRECTIONS, Evidence
 from milterd.core.models import method_named
 from milterd.core.settings import Settings
 from milterd.core.sharing import SHARED, SharedLabel
+from milterd.history.acts import erase_user, note_acts
 from milterd.learning.examples import Example
 from milterd.learning.mailbox import MailboxUpdate
 from milterd.learning.site import SiteUpdate
@@ -59,15 +60,20 @@ class Learner:
                 raise HeldBackError(learned.held, learned.can_be_forced)
             return learned
 
-        return self._change(self.owner_of(address), teach)
+        owner = self.owner_of(address)
+        return self._noted(owner, [*ham, *spam], self._change(owner, teach))
 
     def note_move(self, address: str, example: Example, into_junk: bool) -> Learned:
         """Records that a person has just moved a message. Follow a run of these with `refit_if_due`.
 
         If nobody does, the next night refits.
         """
-        labels = [(example, Evidence.JUNKED if into_junk else Evidence.RESCUED)]
-        return self._change(self.owner_of(address), lambda update: update.teach(labels, False, refit=False))
+        owner, labels = (
+            self.owner_of(address),
+            [(example, Evidence.JUNKED if into_junk else Evidence.RESCUED)],
+        )
+        learned = self._change(owner, lambda update: update.teach(labels, force=False, refit=False))
+        return self._noted(owner, [example], learned)
 
     def scan_of(self, owner: bytes) -> bytes | None:
         """The record that the last scan of this mailbox left. Only the scanner knows its form."""
@@ -91,7 +97,10 @@ class Learner:
                 cause = str(error) if isinstance(error, MilterdError) else f"internal error: {error!r}"
                 return Learned(problem=cause), None
 
-        return self._commit([partial(observe, each) for each in observations])
+        results = self._commit([partial(observe, each) for each in observations])
+        return [
+            self._noted(x.owner, x.examples, result) for x, result in zip(observations, results, strict=True)
+        ]
 
     def note_scan(self, owner: bytes, scan: bytes | None) -> None:
         self._change(owner, lambda update: update.note_scan(scan))
@@ -108,6 +117,8 @@ class Learner:
         forgotten = sum(map(len, self._change_each(owners, Update.erase)))
         if owners:
             self.purge_site()
+        for owner in owners:
+            erase_user(self.settings, owner.decode(errors="replace"))
         return forgotten
 
     def roll_back(self, address: str | None) -> int:
@@ -150,6 +161,15 @@ class Learner:
         `download` is told which messages' terms it need not fetch.
         """
         return self._change(owner, lambda update: update.merge(download(update.remembered())))
+
+    def _noted(self, owner: bytes, examples: Sequence[Example], learned: Learned) -> Learned:
+        """Tells the history of a user's corrections."""
+        if owner != SITE and not CORRECTIONS.isdisjoint(learned.news.values()):
+            acts = [
+                (x.history_id, learned.news.get(x.content, Evidence.NONE), self.clock()) for x in examples
+            ]
+            note_acts(self.settings, owner.decode(errors="replace"), [x for x in acts if x[1] in CORRECTIONS])
+        return learned
 
     def _site_update(self, transaction: Transaction) -> SiteUpdate:
         return SiteUpdate(transaction, SITE, self.settings, self.clock())

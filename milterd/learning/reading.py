@@ -21,7 +21,9 @@ class Found(NamedTuple):
 
 
 Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
-Row = tuple[float, str, int, bytes, bytes, str]  # plain values pass between processes faster than arrays do
+Row = tuple[
+    float, str, int, bytes, tuple[bytes, str, str]
+]  # plain values pass between processes faster than arrays do
 
 
 def read_examples(
@@ -35,12 +37,12 @@ def read_examples(
     for is_spam, rows, errors in in_parallel(partial(_read_batch, settings, attached), jobs, cores()):
         for error in errors:
             on_error(error)
-        for arrived, source, content, terms, sender, message_id in rows:
+        for arrived, source, content, terms, rest in rows:
             yield Found(
                 is_spam,
                 arrived,
                 source,
-                Example(content, np.frombuffer(terms, np.uint32), sender, message_id),
+                Example(content, np.frombuffer(terms, np.uint32), *rest),
             )
 
 
@@ -63,8 +65,8 @@ def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, lis
         mails = (each for mail in mails for each in _unwrapped(mail, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
         examples = examples_of((mail.raw for mail in batch), settings)
-        for mail, (content, terms, sender, message_id) in zip(batch, examples, strict=True):
-            rows.append((mail.arrived, mail.source, content, terms.tobytes(), sender, message_id))
+        for mail, example in zip(batch, examples, strict=True):
+            rows.append((mail.arrived, mail.source, example.content, example.terms.tobytes(), example[2:]))
     return is_spam, rows, errors
 
 
