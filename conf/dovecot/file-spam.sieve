@@ -1,6 +1,6 @@
-require ["fileinto", "mailbox"];
+# Runs after the user's own rules, on the mail that they have not filed anywhere.
+require ["fileinto", "mailbox", "special-use"];
 
 if header :is "X-Spam-Flag" "YES" {
-  fileinto :create "Junk";
-  stop;
+  fileinto :specialuse "\\Junk" :create "Junk";
 }

@@ -1,4 +1,4 @@
-"""Finds mailboxes from a path template, with Dovecot's variables: %d, %n and %u."""
+"""Finds mailboxes from a path template, with Dovecot's variables: %d, %n and %u, or their long forms."""
 
 import errno
 import os
@@ -13,6 +13,8 @@ from milterd.mailboxes.folders import FILE
 
 # A width or a hash, as in %1n or %2Mu, only spreads mailboxes over directories.
 VARIABLE = re.compile(r"%(?:L?([dnu])|[0-9.]+[A-Z]*[dnu]|(%))")
+LONG_VARIABLE = re.compile(r"%L?\{\s*(user|username|domain)\s*((?:\|[^|}]*)*)\}")
+LETTERS = {"user": "u", "username": "n", "domain": "d"}
 
 
 class Home(NamedTuple):
@@ -51,10 +53,22 @@ def _open_step(name: str, directory: int, home: Home) -> int:
     raise MilterdError(f"{home.path}: not read, since '{name}' is a link to another account's files")
 
 
+def short_form(template: str) -> str:
+    """With %d for Dovecot 2.4's %{user | domain}, and so on."""
+
+    def short(variable: re.Match[str]) -> str:
+        steps = [variable[1], *(step.strip() for step in variable[2].split("|")[1:])]
+        letters = [LETTERS.get(step) for step in steps if step != "lower"]
+        return f"%{letters[-1]}" if all(letters) else "%1u"
+
+    return LONG_VARIABLE.sub(short, template)
+
+
 def homes_of(template: str, report: Callable[[str], None]) -> Iterator[Home]:
+    given, template = template, short_form(template)
     if "%" in VARIABLE.sub("", template) or not {"n", "u"} & {v[1] for v in VARIABLE.finditer(template)}:
         raise MilterdError(
-            f"the template {template} must have %n or %u, and may have %d: like /var/vmail/%d/%n/Maildir"
+            f"the template {given} must have %n or %u, and may have %d: like /var/vmail/%d/%n/Maildir"
         )
     steps = os.path.abspath(template).split("/")
     first = next(index for index, step in enumerate(steps) if "%" in step)
