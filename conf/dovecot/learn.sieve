@@ -34,12 +34,12 @@ string :contains ["${from_levels}", "${to_levels}"] [
   "/Нежелательная почта/", "/迷惑メール/", "/垃圾邮件/", "/垃圾郵件/", "/스팸함/", "/정크 메일/", "/НЕБАЖАНА ПОШТА/",
   "/Небажана Пошта/", "/небажана пошта/", "/Небажана пошта/", "/НЕЖЕЛАНА ПОЩА/", "/Нежелана Поща/",
   "/нежелана поща/", "/Нежелана поща/", "/NEVYŽIADANÁ POŠTA/", "/Nevyžiadaná pošta/", "/NEŽELENA POŠTA/",
-  "/Neželena pošta/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/", "/E-mail nedorit/",
-  "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/", "/Önemsiz E-posta/", "/önemsiz e-posta/",
-  "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/", "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/",
-  "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/", "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/",
-  "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/", "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/",
-  "/Thư rác/", "/דואר זבל/"
+  "/Neželena pošta/", "/E-mail nedorit/", "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/",
+  "/Önemsiz E-posta/", "/önemsiz e-posta/", "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/",
+  "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/", "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/",
+  "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/", "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/",
+  "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/", "/Thư rác/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/",
+  "/דואר זבל/"
 ]) { stop; }
 
 if string "${from}" "INBOX" { set "from_role" "wanted"; }
@@ -82,12 +82,12 @@ elsif string :contains "${from_levels}" [
   "/Нежелательная почта/", "/迷惑メール/", "/垃圾邮件/", "/垃圾郵件/", "/스팸함/", "/정크 메일/", "/НЕБАЖАНА ПОШТА/",
   "/Небажана Пошта/", "/небажана пошта/", "/Небажана пошта/", "/НЕЖЕЛАНА ПОЩА/", "/Нежелана Поща/",
   "/нежелана поща/", "/Нежелана поща/", "/NEVYŽIADANÁ POŠTA/", "/Nevyžiadaná pošta/", "/NEŽELENA POŠTA/",
-  "/Neželena pošta/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/", "/E-mail nedorit/",
-  "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/", "/Önemsiz E-posta/", "/önemsiz e-posta/",
-  "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/", "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/",
-  "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/", "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/",
-  "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/", "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/",
-  "/Thư rác/", "/דואר זבל/"
+  "/Neželena pošta/", "/E-mail nedorit/", "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/",
+  "/Önemsiz E-posta/", "/önemsiz e-posta/", "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/",
+  "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/", "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/",
+  "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/", "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/",
+  "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/", "/Thư rác/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/",
+  "/דואר זבל/"
 ] { set "from_role" "junk"; }
 
 if string "${to}" "INBOX" { set "to_role" "wanted"; }
@@ -130,12 +130,12 @@ elsif string :contains "${to_levels}" [
   "/Нежелательная почта/", "/迷惑メール/", "/垃圾邮件/", "/垃圾郵件/", "/스팸함/", "/정크 메일/", "/НЕБАЖАНА ПОШТА/",
   "/Небажана Пошта/", "/небажана пошта/", "/Небажана пошта/", "/НЕЖЕЛАНА ПОЩА/", "/Нежелана Поща/",
   "/нежелана поща/", "/Нежелана поща/", "/NEVYŽIADANÁ POŠTA/", "/Nevyžiadaná pošta/", "/NEŽELENA POŠTA/",
-  "/Neželena pošta/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/", "/E-mail nedorit/",
-  "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/", "/Önemsiz E-posta/", "/önemsiz e-posta/",
-  "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/", "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/",
-  "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/", "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/",
-  "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/", "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/",
-  "/Thư rác/", "/דואר זבל/"
+  "/Neželena pošta/", "/E-mail nedorit/", "/Mesaje nesolicitate/", "/Correu brossa/", "/Gereksiz/",
+  "/Önemsiz E-posta/", "/önemsiz e-posta/", "/ΑΝΕΠΙΘΎΜΗΤΑ/", "/Ανεπιθύμητα/", "/ανεπιθύμητα/",
+  "/ΑΝΕΠΙΘΎΜΗΤΗ ΑΛΛΗΛΟΓΡΑΦΊΑ/", "/Ανεπιθύμητη Αλληλογραφία/", "/ανεπιθύμητη αλληλογραφία/",
+  "/Ανεπιθύμητη αλληλογραφία/", "/RÄMPSPOST/", "/Rämpspost/", "/MĒSTULES/", "/Mēstules/", "/ŠLAMŠTAS/",
+  "/Šlamštas/", "/šlamštas/", "/THƯ RÁC/", "/Thư rác/", "/BEZVRIJEDNA POŠTA/", "/Bezvrijedna pošta/",
+  "/דואר זבל/"
 ] { set "to_role" "junk"; }
 elsif string :contains "${to_levels}" [
   "/Drafts/", "/Draft/", "/Templates/", "/Outbox/", "/ENTWÜRFE/", "/Entwürfe/", "/Brouillons/",

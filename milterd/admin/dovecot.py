@@ -61,7 +61,9 @@ class Dovecot(NamedTuple):
     @property
     def needs_imap(self) -> bool:
         """Whether mail lies in files that only Dovecot can read."""
-        plugins = self.value("mail_plugins").split() + [p[-1] for p in self.values if "mail_plugins" in p[:-1]]
+        plugins = self.value("mail_plugins").split() + [
+            p[-1] for p in self.values if "mail_plugins" in p[:-1]
+        ]
         compression = self.value("plugin", "zlib_save") or self.value("mail_compress_write_method")
         return self._storage()[0].endswith("dbox") or "mail_crypt" in plugins or compression == "lz4"
 

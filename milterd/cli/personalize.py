@@ -1,8 +1,10 @@
 """Learns each user's model from the mail in their mailbox. No labels are needed.
 
-It reads only what is new since the last run and never writes to a mailbox. Moves into and out of
-Junk, answered, starred, long-kept and sent mail count as labels. Run it with --all each night.
-In TEMPLATE, %d is the domain, %n the part before the @, and %u the whole address.
+It reads only what is new since the last run and never writes to a mailbox. What users keep, answer,
+move into Junk and rescue from it counts as their labels. Run it with --all each night.
+
+Without MAILDIR or --maildirs it reads from imap.server if the config has one, and else from
+mailboxes.template. In TEMPLATE, %d is the domain, %n the part before the @, and %u the whole address.
 
 examples:
   milterd personalize --all --maildirs '/var/vmail/%d/%n/Maildir'
@@ -11,19 +13,15 @@ examples:
 
 import argparse
 import gc
-import time
+from functools import partial
 
 from milterd.cli.hosts import learning, peers_of
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.learning.learner import Learner
-from milterd.learning.peers import Peers
-from milterd.mailboxes.template import Home, homes_of
-from milterd.nightly import night
-from milterd.nightly.visit import Visit
-from milterd.store.faults import open_store
-from milterd.store.summary import Night
+from milterd.mailboxes.finding import location_of
+from milterd.nightly.mailbox import MailboxResult
+from milterd.nightly.night import NightRun, learn_one
 
 SHOWN_PROBLEMS = 5  # of one mailbox
 COLLECT_AFTER = 100_000  # new objects: a ledger is thousands of tuples, and none is part of a cycle
@@ -31,76 +29,54 @@ COLLECT_AFTER = 100_000  # new objects: a ledger is thousands of tuples, and non
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--user", metavar="ADDRESS", help="learn this user's MAILDIR")
+    which.add_argument("--user", metavar="ADDRESS", help="learn this user's mailbox")
     which.add_argument("--all", action="store_true", help="learn every mailbox, then update the site model")
-    parser.add_argument("--maildirs", metavar="TEMPLATE", help="for --all (default: mailboxes.template)")
-    parser.add_argument("maildir", nargs="?", metavar="MAILDIR", help="a Maildir, or mbox files")
+    parser.add_argument("--maildirs", metavar="TEMPLATE", help="for --all (default: as the config says)")
+    parser.add_argument("maildir", nargs="?", metavar="MAILDIR", help="for --user: a Maildir, or mbox files")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     gc.set_threshold(COLLECT_AFTER)
     bytes(30 << 20)  # as in `main`, but enough for the heap to keep a whole fit's arrays
-    template = arguments.maildirs or settings.mailboxes.template
-    if arguments.all and template and not arguments.maildir:
-        return _all(template, settings)
-    if arguments.all:
-        raise MilterdError("--all needs --maildirs TEMPLATE, or mailboxes.template in the config")
-    if arguments.maildirs or not arguments.maildir:
-        raise MilterdError("--user needs that user's MAILDIR, and takes no --maildirs")
-    problems = Problems()
+    if arguments.all and arguments.maildir:
+        raise MilterdError("--all takes no MAILDIR: give it --maildirs TEMPLATE")
+    if arguments.user and arguments.maildirs:
+        raise MilterdError("--user takes that user's MAILDIR, and no --maildirs")
+    return _all(arguments.maildirs, settings) if arguments.all else _one(arguments, settings)
+
+
+def _one(arguments: argparse.Namespace, settings: Settings) -> int:
+    location, problems = location_of(arguments.user, settings, arguments.maildir), Problems()
     with learning(settings, problems) as (learner, peers):
-        visit = night.visit_one(learner, peers, Home(arguments.user, arguments.maildir))
-    _report(visit)
-    outcome = "updated" if visit.published else "held back" if visit.held else "unchanged"
-    print(f"{printable(visit.address)}: read {counted(visit.messages, 'message')}, model {outcome}")
-    return int(visit.failed) or problems.exit_status
+        result = learn_one(learner, peers, location)
+    _report(result)
+    outcome = "updated" if result.published else "held back" if result.held else "unchanged"
+    print(f"{printable(result.address)}: read {counted(result.messages, 'message')}, model {outcome}")
+    return int(result.failed) or problems.exit_status
 
 
-def _all(template: str, settings: Settings) -> int:
-    started, problems = time.monotonic(), Problems()
-    homes = list(homes_of(template, problems.report))
-    if not homes:
-        raise MilterdError(f"no mailbox matches {template}; is the mail's file system mounted?")
-    outage = Problems()
-    with learning(settings, outage) as (learner, peers):
-        night.begin_night(learner, peers)
-    connect = _alone if outage.count else peers_of
-    wanted = night.wanted_homes(homes, settings, warn)
-    messages = published = held = elsewhere = 0
-    for visit in with_progress(night.visit_all(wanted, settings, connect), "mailboxes", len(wanted)):
-        _report(visit)
-        messages, published = messages + visit.messages, published + visit.published
-        held += visit.held is not None
-        elsewhere += visit.elsewhere
-        problems.count += visit.failed
-    with learning(settings, outage := Problems()) as (learner, peers):
-        ending = night.end_night(learner, peers, homes)
-        if ending.site_held:
-            warn(f"the new site model is held back: {ending.site_held}")
-            held += 1
-    night.refit_all(ending.outdated, settings, connect)
-    with open_store(settings.store) as store:
-        seconds = time.monotonic() - started
-        record = Night(time.time(), seconds, problems.count, len(wanted), messages, held)
-        night.record_night(store, record)
+def _all(template: str | None, settings: Settings) -> int:
+    night = NightRun(settings, partial(learning, settings, Problems()), peers_of, warn)
+    count = night.begin(template)
+    for result in with_progress(night.learn_mailboxes(), "mailboxes", count):
+        _report(result)
+    totals = night.end()
+    if totals.site_held:
+        warn(f"the new site model is held back: {totals.site_held}")
+    record = totals.night
     print(
-        f"mailboxes={len(wanted)} messages={messages} updated={published} held_back={held}"
-        f" failed={problems.count} dropped={ending.dropped}"
-        f" site={'updated' if ending.site_published else 'unchanged'} seconds={seconds:.1f}"
-        + (f" on_other_hosts={elsewhere}" if settings.hub else "")
+        f"mailboxes={record.mailboxes} messages={record.messages} updated={totals.published}"
+        f" held_back={record.held_back} failed={record.failures} dropped={totals.dropped}"
+        f" site={'updated' if totals.site_published else 'unchanged'} seconds={record.seconds:.1f}"
+        + (f" on_other_hosts={totals.elsewhere}" if settings.hub else "")
     )
-    return problems.exit_status or outage.exit_status
+    return int(bool(record.failures or totals.hub_problem))
 
 
-def _alone(_: Learner) -> Peers:
-    """Spares each batch of mailboxes the wait for a hub that is down."""
-    return Peers()
-
-
-def _report(visit: Visit) -> None:
-    for problem in visit.problems[:SHOWN_PROBLEMS]:
-        warn(f"{visit.address}: {problem}")
-    if (more := len(visit.problems) - SHOWN_PROBLEMS) > 0:
-        warn(f"{visit.address}: {more:,} more could not be read")
-    if visit.held:
-        warn(f"{visit.address}: the new model is held back: {visit.held}")
+def _report(result: MailboxResult) -> None:
+    for problem in result.problems[:SHOWN_PROBLEMS]:
+        warn(f"{result.address}: {problem}")
+    if (more := len(result.problems) - SHOWN_PROBLEMS) > 0:
+        warn(f"{result.address}: {more:,} more could not be read")
+    if result.held:
+        warn(f"{result.address}: the new model is held back: {result.held}")

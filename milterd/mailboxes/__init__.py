@@ -1,1 +1,1 @@
-"""From paths, Maildirs and mboxes to messages, with their flags and the role of their folder."""
+"""From paths, Maildirs, mboxes and IMAP servers to messages, with their flags and their folder's role."""

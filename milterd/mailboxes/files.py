@@ -5,32 +5,18 @@ import re
 import stat
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
-from milterd.core.errors import MilterdError
+from milterd.mailboxes.mail import MAX_MESSAGE, Mail, SourceError
 
-MAX_MESSAGE = 128 << 20  # what lies beyond is not read
-MAX_EXPANDED = 64 << 20  # the same for a compressed message, which costs its sender nothing
+__all__ = ["Mail", "SourceError", "is_bookkeeping", "read_descriptor", "refuse_dbox"]
+
+MAX_EXPANDED = 64 << 20  # in place of MAX_MESSAGE for a compressed message, which costs its sender nothing
 BLOCK = 1 << 20
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # spares plain mail xopen's slow import
 SEALED = {b"CRYPTED\x03\x07": "encrypted by Dovecot", b"Dovecot-LZ4": "in Dovecot's own LZ4 format"}
 UNUSUAL_STARTS = (*SEALED, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\n", b"\r")
 BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize")
-EXPORT_ADVICE = (
-    "export it with 'doveadm -o plugin/mail_crypt_save_version=0 -o plugin/zlib_save="
-    " -o maildir_copy_with_hardlinks=no -o namespace/inbox/separator=/ backup -u USER"
-    " maildir:DIR:LAYOUT=fs', then run 'milterd personalize --user USER DIR'"
-)
-
-
-class SourceError(MilterdError):
-    pass
-
-
-class Mail(NamedTuple):
-    source: str  # the file, followed by ":N" for the Nth message of an mbox that has several
-    raw: bytes
-    arrived: float  # seconds since 1970: from the mbox's From line, or else the file's time
+ADVICE = "read it over IMAP (imap.server), or export it with doveadm, as docs/mailboxes.md shows"
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -44,7 +30,7 @@ def is_bookkeeping(name: str) -> bool:
 
 def refuse_dbox(path: str, names: Container[str]) -> None:
     if "dbox-Mails" in names or ("mailboxes" in names and _has_dbox_inbox(path)):
-        raise SourceError(f"{path} is in Dovecot's dbox format: {EXPORT_ADVICE}")
+        raise SourceError(f"{path} is in Dovecot's dbox format: {ADVICE}")
 
 
 def _has_dbox_inbox(path: str) -> bool:
@@ -101,7 +87,7 @@ def _plain_start(first: bytes, rest: Iterator[bytes], source: str) -> bytes:
     """Without the byte-order mark or the empty lines that an editor put before the headers."""
     for magic, state in SEALED.items():
         if first.startswith(magic):
-            raise SourceError(f"{source} is {state}: {EXPORT_ADVICE}")
+            raise SourceError(f"{source} is {state}: {ADVICE}")
     if first.startswith((b"\xff\xfe", b"\xfe\xff")):
         first = _joined(first, rest, MAX_MESSAGE).decode("utf-16", "replace").encode()
     first = first.removeprefix(b"\xef\xbb\xbf")

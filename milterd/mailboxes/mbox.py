@@ -10,7 +10,7 @@ from datetime import date as day_of
 from itertools import chain
 
 from milterd.core.rewriting import head_end
-from milterd.mailboxes.files import MAX_MESSAGE, Mail, SourceError
+from milterd.mailboxes.mail import MAX_MESSAGE, Mail, SourceError
 
 SEPARATOR = re.compile(rb"\nFrom [^\n]{0,400} \d\d?:\d\d[^\n]{0,40}\d{4}[^\n]{0,60}\n(?=[!-9;-~]{1,100}:)")
 LONGEST_SEPARATOR = 700

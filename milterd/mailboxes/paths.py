@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from milterd.mailboxes.files import Mail, SourceError, is_bookkeeping, read_descriptor, refuse_dbox
+from milterd.mailboxes.files import is_bookkeeping, read_descriptor, refuse_dbox
+from milterd.mailboxes.mail import Mail, SourceError
 
 __all__ = ["Mail", "OnError", "SourceError", "files_in", "in_batches", "read_file", "read_paths"]
 

@@ -26,7 +26,7 @@ class Role(IntEnum):
 
     OTHER = -1
     WANTED = 0  # the inbox and archives
-    KEPT = 0
+    KEPT = 0  # until its callers have moved
     SENT = 1
     DRAFTS = 2
     JUNK = 3
@@ -46,9 +46,9 @@ USUAL_NAMES = {
         Posta indesiderata, Indesiderata, Lixo eletrônico, Lixo eletrónico, Ongewenste e-mail, Ongewenst,
         Skräppost, Uønsket e-post, Søppelpost, Uønsket mail, Roskaposti, Wiadomości-śmieci, Niechciane,
         Nevyžádaná pošta, Levélszemét, Önemsiz, Спам, Нежелательная почта, 迷惑メール, 垃圾邮件, 垃圾郵件,
-        스팸함, 정크 메일, Небажана пошта, Нежелана поща, Nevyžiadaná pošta, Neželena pošta, Bezvrijedna pošta,
+        스팸함, 정크 메일, Небажана пошта, Нежелана поща, Nevyžiadaná pošta, Neželena pošta,
         E-mail nedorit, Mesaje nesolicitate, Correu brossa, Gereksiz, Önemsiz E-posta, Ανεπιθύμητα,
-        Ανεπιθύμητη αλληλογραφία, Rämpspost, Mēstules, Šlamštas, Thư rác, דואר זבל""",
+        Ανεπιθύμητη αλληλογραφία, Rämpspost, Mēstules, Šlamštas, Thư rác, Bezvrijedna pošta, דואר זבל""",
     Role.TRASH: """Trash, Bin, Deleted, Deleted Items, Deleted Messages, Expunged, Papierkorb,
         Gelöschte Elemente, Gelöschte Objekte, Gelöscht, Corbeille, Éléments supprimés, Papelera,
         Elementos eliminados, Cestino, Posta eliminata, Lixeira, Lixo, Itens excluídos, Itens eliminados,
@@ -89,7 +89,7 @@ def role_of_flags(special_use: Iterable[str]) -> Role | None:
 
 
 def names_of(role: Role, settings: Mailboxes) -> list[str]:
-    chosen: tuple[str, ...] | None = getattr(settings, role.name.lower(), None)
+    chosen: tuple[str, ...] | None = getattr(settings, role.name.lower())
     usual = [name.strip() for name in USUAL_NAMES[role].split(",")]
     names = (USUAL,) if chosen is None else chosen
     return [name for each in names for name in (usual if each == USUAL else [each])]

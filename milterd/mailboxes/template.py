@@ -4,12 +4,15 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from milterd.core.errors import MilterdError
+from milterd.core.settings import Settings
+from milterd.mailboxes.disk import FILE, DiskMailbox
 from milterd.mailboxes.files import is_bookkeeping
-from milterd.mailboxes.folders import FILE
+from milterd.mailboxes.source import Report
 
 # A width or a hash, as in %1n or %2Mu, only spreads mailboxes over directories.
 VARIABLE = re.compile(r"%(?:L?([dnu])|[0-9.]+[A-Z]*[dnu]|(%))")
@@ -17,32 +20,40 @@ LONG_VARIABLE = re.compile(r"%L?\{\s*(user|username|domain)\s*((?:\|[^|}]*)*)\}"
 LETTERS = {"user": "u", "username": "n", "domain": "d"}
 
 
-class Home(NamedTuple):
+class MailboxPath(NamedTuple):
     """Where a mailbox lies."""
 
     address: str
     base: str  # chosen by the administrator, so links in it are followed
     below: tuple[str, ...] = ()  # may be under a user's control
-    neighbourhood: str = ""  # the directory that holds this user's name among others
+    listed_in: str = ""  # the directory that holds this user's name among others
 
     @property
     def path(self) -> str:
         return os.path.join(self.base, *self.below)
 
-
-def open_home(home: Home) -> int:
-    """Below the base, follows a link only if it is root's or has the owner of what it leads to."""
-    descriptor = os.open(home.base, FILE & ~os.O_NOFOLLOW)
-    for name in home.below:
+    @contextmanager
+    def open(self, settings: Settings, report: Report) -> Iterator[DiskMailbox]:
+        root = _open_root(self)
         try:
-            below = _open_step(name, descriptor, home)
+            yield DiskMailbox(root, self.path, settings, report)
+        finally:
+            os.close(root)
+
+
+def _open_root(location: MailboxPath) -> int:
+    """Below the base, follows a link only if it is root's or has the owner of what it leads to."""
+    descriptor = os.open(location.base, FILE & ~os.O_NOFOLLOW)
+    for name in location.below:
+        try:
+            below = _open_step(name, descriptor, location)
         finally:
             os.close(descriptor)
         descriptor = below
     return descriptor
 
 
-def _open_step(name: str, directory: int, home: Home) -> int:
+def _open_step(name: str, directory: int, location: MailboxPath) -> int:
     link = os.lstat(name, dir_fd=directory)
     if not stat.S_ISLNK(link.st_mode):
         return os.open(name, FILE, dir_fd=directory)
@@ -50,7 +61,7 @@ def _open_step(name: str, directory: int, home: Home) -> int:
     if link.st_uid in (0, os.fstat(descriptor).st_uid):
         return descriptor
     os.close(descriptor)
-    raise MilterdError(f"{home.path}: not read, since '{name}' is a link to another account's files")
+    raise MilterdError(f"{location.path}: not read, since '{name}' is a link to another account's files")
 
 
 def short_form(template: str) -> str:
@@ -64,7 +75,7 @@ def short_form(template: str) -> str:
     return LONG_VARIABLE.sub(short, template)
 
 
-def homes_of(template: str, report: Callable[[str], None]) -> Iterator[Home]:
+def paths_matching(template: str, report: Report) -> Iterator[MailboxPath]:
     given, template = template, short_form(template)
     if "%" in VARIABLE.sub("", template) or not {"n", "u"} & {v[1] for v in VARIABLE.finditer(template)}:
         raise MilterdError(
@@ -74,26 +85,28 @@ def homes_of(template: str, report: Callable[[str], None]) -> Iterator[Home]:
     first = next(index for index, step in enumerate(steps) if "%" in step)
     base = "/".join(steps[:first]) or "/"
     os.listdir(base)  # if not even this is there, say so by name
-    return _matches(Home("", base), steps[first:], {}, report)
+    return _matches(MailboxPath("", base), steps[first:], {}, report)
 
 
 def _matches(
-    home: Home, steps: list[str], values: dict[str, str], report: Callable[[str], None]
-) -> Iterator[Home]:
+    location: MailboxPath, steps: list[str], values: dict[str, str], report: Report
+) -> Iterator[MailboxPath]:
     if not steps:
         user = values.get("u") or values["n"]
-        yield home._replace(address=f"{user}@{values['d']}" if "d" in values and "@" not in user else user)
+        yield location._replace(
+            address=f"{user}@{values['d']}" if "d" in values and "@" not in user else user
+        )
         return
     try:
-        found = list(_names(home.path, steps[0]))
+        found = list(_names(location.path, steps[0]))
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR):
             report(f"{error.filename}: {error.strerror}")
         return
     for name, more in found:
         if all(values.get(variable, value) == value for variable, value in more.items()):
-            neighbourhood = home.neighbourhood or (home.path if more.keys() & {"n", "u"} else "")
-            deeper = Home("", home.base, (*home.below, name), neighbourhood)
+            listed_in = location.listed_in or (location.path if more.keys() & {"n", "u"} else "")
+            deeper = MailboxPath("", location.base, (*location.below, name), listed_in)
             yield from _matches(deeper, steps[1:], values | more, report)
 
 
@@ -110,3 +123,7 @@ def _names(directory: str, step: str) -> Iterator[tuple[str, dict[str, str]]]:
         stray = is_bookkeeping(name) and not os.path.isdir(os.path.join(directory, name))
         if (match := pattern.fullmatch(name)) and name[0] != "." and name != "lost+found" and not stray:
             yield name, {v: value for (v, _), value in zip(variables, match.groups(), strict=True) if v}
+
+
+Home = MailboxPath
+homes_of, open_home = paths_matching, _open_root  # until their callers have moved

@@ -1,25 +1,22 @@
-"""`personalize --all`: every mailbox, then the mailboxes that are gone, then the site."""
+"""`personalize`: one mailbox, or the whole night: every mailbox, then those that are gone, then the site."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from math import inf
 from typing import NamedTuple, TypeAlias
 
-import msgpack
-
-from milterd.core.addresses import mailbox_of
-from milterd.core.errors import MilterdError
-from milterd.core.policy import policy_of
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.learning.parallel import cores, in_parallel
 from milterd.learning.peers import Look, Peers
-from milterd.mailboxes.scanning import DAY
-from milterd.mailboxes.template import Home
-from milterd.nightly.visit import Origin, Scanned, Visit, learn_from, look_at, scan_mailbox, unpack_scan
-from milterd.store.database import SITE, Store, Table
+from milterd.mailboxes.finding import all_locations, check_server, to_learn_from
+from milterd.mailboxes.source import Location, Report
+from milterd.nightly.departures import long_gone
+from milterd.nightly.mailbox import MailboxResult, Scanned, learn_from, look_at, scan_mailbox, scan_or_fail
+from milterd.store.database import SITE, Store
+from milterd.store.faults import open_store
 from milterd.store.files import is_being_read
 from milterd.store.state import write_meta
 from milterd.store.summary import Night
@@ -30,33 +27,103 @@ MESSAGES_A_COMMIT, SECONDS_A_COMMIT = 5000, 5
 BUSY_SECONDS = 900  # then a host that holds a mailbox counts as stuck
 
 Connect: TypeAlias = Callable[[Learner], Peers]
+# Opens the store and catches up with the hub. At its end it publishes what has changed,
+# and if told so, it first refits all the models that an upgrade has left.
+Session: TypeAlias = Callable[[bool], AbstractContextManager[tuple[Learner, Peers]]]
 
 
-class Ending(NamedTuple):
+class Totals(NamedTuple):
+    night: Night  # as it is recorded
+    published: int
+    elsewhere: int  # mailboxes that other hosts have read
     dropped: int  # mailboxes that had been gone for long enough
     site_published: bool
     site_held: str | None
-    outdated: list[bytes]  # mailboxes that the new site model makes due for a refit
+    hub_problem: str | None
 
 
-def wanted_homes(homes: Sequence[Home], settings: Settings, warn: Callable[[str], None]) -> list[Home]:
-    """One for each mailbox whose user has not opted out."""
-    chosen: dict[str, Home] = {}
-    named = [(mailbox_of(home.address, settings), home) for home in homes]
-    for mailbox, home in sorted(named, key=lambda pair: pair[0] != pair[1].address):
-        if policy_of(mailbox, settings).enabled and chosen.setdefault(mailbox, home) is not home:
-            warn(f"{home.path}: left out, since {chosen[mailbox].path} is the mailbox of {mailbox} too")
-    if bare := next((mailbox for mailbox in chosen if "@" not in mailbox), None):
-        warn(
-            f"'{bare}' has no domain, so mail to {bare}@... will miss its model: set addresses.default_domain"
+class NightRun:
+    """Call `begin`, go through `learn_mailboxes`, and call `end`. The store is closed between the steps."""
+
+    def __init__(self, settings: Settings, session: Session, connect: Connect, warn: Report) -> None:
+        self._settings, self._session, self._connect, self._warn = settings, session, connect, warn
+        self._started = time.monotonic()
+        self._found: list[Location] = []
+        self._wanted: list[Location] = []
+        self._unlisted = 0  # directories in which mailboxes may have been missed
+        self._results: list[MailboxResult] = []
+
+    def begin(self, template: str | None) -> int:
+        """Returns how many mailboxes there are to learn from."""
+        self._found = all_locations(self._settings, self._note_unlisted, template)
+        self._wanted = to_learn_from(self._found, self._settings, self._warn)
+        check_server(self._wanted, self._settings)
+        with self._session(False) as (learner, peers):
+            # Personal models are of the site's method, so a change of method starts with the site.
+            peers.fetch([SITE])
+            learner.refit_if_due(learner.with_old_recipe([SITE]))
+        if peers.problem:
+            self._connect = _alone
+        return len(self._wanted)
+
+    def learn_mailboxes(self) -> Iterator[MailboxResult]:
+        """It comes back to the mailboxes that another host is at work on, in case that host dies."""
+        began, deadline, processes = time.time(), inf, processes_for(self._settings.store)
+        waiting = self._wanted
+        while waiting:
+            size = min(len(waiting) // (4 * processes) + 1, MAILBOXES_A_JOB)
+            jobs = [waiting[start : start + size] for start in range(0, len(waiting), size)]
+            work = partial(_learn_some, self._settings, self._connect, began, time.monotonic() < deadline)
+            waiting = []
+            for results, busy in in_parallel(work, jobs, processes):
+                self._results += (result._replace(problems=()) for result in results)
+                yield from results
+                waiting += busy
+            if waiting:
+                deadline = min(deadline, time.monotonic() + BUSY_SECONDS)
+                time.sleep(1)
+
+    def end(self) -> Totals:
+        with self._session(True) as (learner, peers):
+            learner.erase(gone := long_gone(learner, peers, self._found))
+            peers.send()
+            peers.wait_for_site()
+            peers.fetch([SITE])
+            [site] = learner.refit_if_due([SITE])
+            outdated = learner.with_old_recipe(sorted({learner.owner_of(x.address) for x in self._found}))
+        self._refit(outdated)
+        results = self._results
+        night = Night(
+            finished=time.time(),
+            seconds=time.monotonic() - self._started,
+            failures=self._unlisted + sum(result.failed for result in results),
+            mailboxes=len(self._wanted),
+            messages=sum(result.messages for result in results),
+            held_back=bool(site.held) + sum(result.held is not None for result in results),
         )
-    return list(chosen.values())
+        with open_store(self._settings.store) as store:
+            store.write(lambda transaction: write_meta(transaction, "night", night))
+        published, elsewhere = sum(x.published for x in results), sum(x.elsewhere for x in results)
+        return Totals(night, published, elsewhere, len(gone), site.published, site.held, peers.problem)
+
+    def _refit(self, owners: Sequence[bytes]) -> None:
+        """For the mailboxes whose models were fitted before the site left the starter model behind."""
+        jobs = [owners[start : start + MAILBOXES_A_JOB] for start in range(0, len(owners), MAILBOXES_A_JOB)]
+        work = partial(_refit_some, self._settings, self._connect)
+        list(in_parallel(work, jobs, processes_for(self._settings.store)))
+
+    def _note_unlisted(self, problem: str) -> None:
+        self._unlisted += 1
+        self._warn(problem)
 
 
-def begin_night(learner: Learner, peers: Peers) -> None:
-    """Personal models are of the site's method, so a change of method starts with the site."""
-    peers.fetch([SITE])
-    learner.refit_if_due(learner.with_old_recipe([SITE]))
+def learn_one(learner: Learner, peers: Peers, location: Location) -> MailboxResult:
+    owner = learner.owner_of(location.address)
+    peers.claim({owner: Look}, time.time())  # only to tell other hosts that the mailbox is here
+    peers.fetch([owner])
+    [result] = learn_from(learner, [scan_mailbox(learner, location, must_hold_mail=True)], eager=True)
+    peers.visited([])
+    return result
 
 
 def processes_for(store: str) -> int:
@@ -64,97 +131,42 @@ def processes_for(store: str) -> int:
     return max(cores() // 2, 1) if is_being_read(store) else cores()
 
 
-def visit_all(homes: Sequence[Home], settings: Settings, connect: Connect) -> Iterator[Visit]:
-    """The store must not be open in this process.
-
-    It comes back to the mailboxes that another host is at work on, in case that host dies.
-    """
-    began, deadline, processes = time.time(), inf, processes_for(settings.store)
-    while homes:
-        size = min(len(homes) // (4 * processes) + 1, MAILBOXES_A_JOB)
-        jobs = [homes[start : start + size] for start in range(0, len(homes), size)]
-        patient, homes = time.monotonic() < deadline, []
-        for visits, busy in in_parallel(
-            partial(_visit_some, settings, connect, began, patient), jobs, processes
-        ):
-            yield from visits
-            homes += busy
-        if homes:
-            deadline = min(deadline, time.monotonic() + BUSY_SECONDS)
-            time.sleep(1)
+def _alone(_: Learner) -> Peers:
+    """Spares each batch of mailboxes the wait for a hub that is down."""
+    return Peers()
 
 
-def visit_one(learner: Learner, peers: Peers, home: Home) -> Visit:
-    owner = learner.owner_of(home.address)
-    peers.claim({owner: Look}, time.time())  # only to tell other hosts that the mailbox is here
-    peers.fetch([owner])
-    [result] = learn_from(learner, [scan_mailbox(learner, home, must_hold_mail=True)], eager=True)
-    peers.visited([])
-    return result
-
-
-def _visit_some(
-    settings: Settings, connect: Connect, began: float, patient: bool, homes: Sequence[Home]
-) -> tuple[list[Visit], list[Home]]:
+def _learn_some(
+    settings: Settings, connect: Connect, began: float, patient: bool, locations: Sequence[Location]
+) -> tuple[list[MailboxResult], list[Location]]:
     """Also returns the mailboxes that are busy."""
     with Store(settings.store) as store, connect(learner := Learner(store, settings)) as peers:
-        by_owner = {learner.owner_of(home.address): home for home in homes}
-        seconds = settings.mailboxes.seconds_each
-        claim = peers.claim({o: partial(look_at, home, seconds) for o, home in by_owner.items()}, began)
-        mine = [o for o in by_owner if o in claim.mine or (o in claim.busy and not patient)]
+        left = {learner.owner_of(location.address): location for location in locations}
+        claim = peers.claim({owner: partial(look_at, left[owner], settings) for owner in left}, began)
+        mine = [owner for owner in left if owner in claim.mine or (owner in claim.busy and not patient)]
         peers.fetch(mine)
-        visits = list(_visit_each(learner, peers, (by_owner.pop(owner) for owner in mine)))
-        peers.visited([owner for owner, result in zip(mine, visits, strict=True) if not result.problems])
-    visits += (Visit(home.address, elsewhere=True) for o, home in by_owner.items() if o not in claim.busy)
-    return visits, [home for owner, home in by_owner.items() if owner in claim.busy]
+        results = list(_learn_each(learner, peers, (left.pop(owner) for owner in mine)))
+        peers.visited([owner for owner, result in zip(mine, results, strict=True) if not result.problems])
+    results += (
+        MailboxResult(left[owner].address, elsewhere=True) for owner in left if owner not in claim.busy
+    )
+    return results, [left[owner] for owner in left if owner in claim.busy]
 
 
-def _visit_each(learner: Learner, peers: Peers, homes: Iterator[Home]) -> Iterator[Visit]:
-    while batch := _next_batch(learner, homes):
+def _learn_each(learner: Learner, peers: Peers, locations: Iterator[Location]) -> Iterator[MailboxResult]:
+    while batch := _next_batch(learner, locations):
         yield from learn_from(learner, batch, eager=False)
         peers.send([each.observation.owner for each in batch if each.observation])
 
 
-def _next_batch(learner: Learner, homes: Iterator[Home]) -> list[Scanned]:
+def _next_batch(learner: Learner, locations: Iterator[Location]) -> list[Scanned]:
     batch, messages, deadline = [], 0, time.monotonic() + SECONDS_A_COMMIT
-    for home in homes:
-        batch.append(_scan(learner, home))
-        messages += batch[-1].visit.messages
+    for location in locations:
+        batch.append(scan_or_fail(learner, location))
+        messages += batch[-1].result.messages
         if messages > MESSAGES_A_COMMIT or time.monotonic() > deadline:
             break
     return batch
-
-
-def _scan(learner: Learner, home: Home) -> Scanned:
-    try:
-        return scan_mailbox(learner, home, must_hold_mail=False)
-    except MilterdError as error:
-        problem = str(error)
-    except OSError as error:
-        problem = f"{home.path}: {error.strerror}"
-    except Exception as error:
-        problem = f"internal error: {error!r}"
-    return Scanned(Visit(home.address, problems=(problem,), failed=True), None)
-
-
-def end_night(learner: Learner, peers: Peers, homes: Sequence[Home]) -> Ending:
-    present = {learner.owner_of(home.address) for home in homes}
-    neighbourhoods = {os.fsencode(home.neighbourhood) for home in homes}
-    with learner.store.read() as transaction:
-        absent = [owner for owner in transaction.keys(Table.SCANS) if owner not in present]
-    gone = [owner for owner in absent if _note_absence(learner, owner, peers, neighbourhoods)]
-    learner.erase(gone)
-    peers.send()
-    peers.wait_for_site()
-    peers.fetch([SITE])
-    [site] = learner.refit_if_due([SITE])
-    return Ending(len(gone), site.published, site.held, learner.with_old_recipe(sorted(present)))
-
-
-def refit_all(owners: Sequence[bytes], settings: Settings, connect: Connect) -> None:
-    """For the mailboxes whose models were fitted before the site left the starter model behind."""
-    jobs = [owners[start : start + MAILBOXES_A_JOB] for start in range(0, len(owners), MAILBOXES_A_JOB)]
-    list(in_parallel(partial(_refit_some, settings, connect), jobs, processes_for(settings.store)))
 
 
 def _refit_some(settings: Settings, connect: Connect, owners: Sequence[bytes]) -> None:
@@ -164,32 +176,4 @@ def _refit_some(settings: Settings, connect: Connect, owners: Sequence[bytes]) -
         peers.send(owners)
 
 
-def record_night(store: Store, night: Night) -> None:
-    store.write(lambda transaction: write_meta(transaction, "night", night))
-
-
-def _note_absence(learner: Learner, owner: bytes, peers: Peers, neighbourhoods: set[bytes]) -> bool:
-    """Whether the mailbox has been gone for long enough. Days without its mount restart the count."""
-    origin, folders = unpack_scan(learner.scan_of(owner))
-    if origin is None:
-        return False
-    gone, now = origin.neighbourhood in neighbourhoods and _is_deleted(origin), time.time()
-    if gone and peers.has_moved(owner):
-        learner.note_scan(owner, None)
-        return False
-    since = (origin.missing_since or now) if gone else None
-    learner.note_scan(owner, msgpack.packb((origin._replace(missing_since=since), folders)))
-    long_ago = now - learner.settings.mailboxes.gone_days * DAY
-    return since is not None and since <= long_ago and peers.unseen_since(owner, long_ago)
-
-
-def _is_deleted(origin: Origin) -> bool:
-    """Whether the path has gone from a file system that is still there."""
-    path = origin.path
-    while True:
-        try:
-            return os.stat(path).st_dev == origin.device and path != origin.path
-        except FileNotFoundError:
-            path = os.path.dirname(path)
-        except OSError:
-            return False
+wanted_homes = to_learn_from  # until its callers have moved

@@ -38,7 +38,9 @@ def dovecot_files(shipped: Mapping[str, str], dovecot: Dovecot | None, settings:
         config = re.sub(r"(sieve_pipe_bin_dir = ).*", lambda line: line[1] + directory, config)
     junk = _junk_folder(dovecot)
     config = config.replace("namespace inbox {", f"{dovecot.namespace} {{")
-    files[CONFIG] = config if junk == "Junk" else config.replace("mailbox Junk {", f"mailbox {quoted(junk)} {{")
+    files[CONFIG] = (
+        config if junk == "Junk" else config.replace("mailbox Junk {", f"mailbox {quoted(junk)} {{")
+    )
     files["file-spam.sieve"] = files["file-spam.sieve"].replace('"Junk"', quoted(dovecot.prefix + junk))
     return files
 
@@ -53,7 +55,9 @@ def dovecot_steps(dovecot: Dovecot, directory: Path) -> list[tuple[str, list[str
         f"sievec {SCRIPTS}",
         "doveadm reload",
     ]
-    steps = [("Have Dovecot file spam into Junk, and report moves. It needs dovecot-sieve and spamc.", commands)]
+    steps = [
+        ("Have Dovecot file spam into Junk, and report moves. It needs dovecot-sieve and spamc.", commands)
+    ]
     if dovecot.needs_imap:
         advice = (
             "Only Dovecot can read this host's mail files, so the nightly job has to use IMAP. Give it a"

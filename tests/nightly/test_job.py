@@ -9,11 +9,10 @@ import shutil
 import pytest
 
 from milterd.core.evidence import Evidence
-from milterd.learning import examples
-from milterd.mailboxes import scanning
-from milterd.mailboxes.folders import OutOfTimeError, Tree
-from milterd.mailboxes.template import homes_of
-from milterd.nightly import night
+from milterd.mailboxes.source import InterruptError, Mailbox
+from milterd.mailboxes.template import paths_matching
+from milterd.nightly import night, scanning
+from milterd.scoring import reading
 from tests.servers.process import require_root
 from tests.sites import ANN, BOB, Maildir, message, messages
 
@@ -33,6 +32,9 @@ def snapshot(path):
     [
         ("%d/%n/Maildir", "example.com/ann/Maildir"),
         ("%u", ANN),
+        ("%{user|domain}/%{user | username | lower}/Maildir", "example.com/ann/Maildir"),
+        ("%{user | substr(0, 1)}/%{user}", f"a/{ANN}"),
+        ("%L{domain}/%{username}", "example.com/ann"),
         ("%Ld/%1n/%n", "example.com/a/ann"),
         ("%d/box-%u.d", f"example.com/box-{ANN}.d"),
     ],
@@ -40,8 +42,8 @@ def snapshot(path):
 def test_templates(tmp_path, template, directory):
     Maildir(tmp_path / directory)
     (tmp_path / "lost+found").mkdir()
-    homes = homes_of(f"{tmp_path}/{template}", pytest.fail)
-    assert [(home.address, home.path) for home in homes] == [(ANN, f"{tmp_path}/{directory}")]
+    found = paths_matching(f"{tmp_path}/{template}", pytest.fail)
+    assert [(each.address, each.path) for each in found] == [(ANN, f"{tmp_path}/{directory}")]
 
 
 def test_a_wrong_template_or_mailbox_is_named(site):
@@ -49,7 +51,7 @@ def test_a_wrong_template_or_mailbox_is_named(site):
     assert "No such file" in site.refusal("personalize", "--all", "--maildirs", site.template)
     assert "no Maildir" in site.refusal("personalize", "--user", ANN, site.files([MAIL]))
     (site.path / "dbox/mailboxes/INBOX/dbox-Mails").mkdir(parents=True)
-    assert "doveadm" in site.refusal("personalize", "--user", ANN, site.path / "dbox")
+    assert "imap.server" in site.refusal("personalize", "--user", ANN, site.path / "dbox")
 
 
 def test_every_mailbox_is_learned_and_none_is_written_to(site):
@@ -155,10 +157,10 @@ def test_a_mailbox_that_takes_too_long_is_finished_by_the_next_run(site, monkeyp
 
     def check_time(_):
         if next(ticks, None) is None:
-            raise OutOfTimeError("stopped")
+            raise InterruptError("stopped")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Tree, "check_time", check_time)
+        patch.setattr(Mailbox, "check_time", check_time)
         assert "messages=8 " in site.night(days_later=1)
     assert "messages=12 " in site.night(days_later=1)
 
@@ -177,7 +179,7 @@ def test_a_mailbox_is_dropped_30_days_after_it_went_but_not_with_its_whole_domai
     assert [site.status(user)["model"] for user in (BOB, carl, dora)] == ["site", "personal", "personal"]
 
 
-@pytest.mark.parametrize(("module", "step"), [(examples, "read_message"), (scanning, "head_of")])
+@pytest.mark.parametrize(("module", "step"), [(reading, "read_message"), (scanning, "head_of")])
 def test_a_message_that_breaks_the_reader_costs_only_itself(site, monkeypatch, module, step):
     read = getattr(module, step)
     site.maildir(ANN).fill([*messages("work", 20), SECRET, b"", *messages("pills", 20)])

@@ -73,7 +73,7 @@ userdb static {{
 }
 TLS = {
     "2.3": "ssl = yes\nssl_cert = <{directory}/cert.pem\nssl_key = <{directory}/key.pem\n",
-    "2.4": "ssl = yes\nssl_server_cert_file = {directory}/cert.pem\nssl_server_key_file = {directory}/key.pem\n",
+    "2.4": "ssl = yes\nssl_server {{\ncert_file = {directory}/cert.pem\nkey_file = {directory}/key.pem\n}}\n",
 }
 CONFIG = """\
 base_dir = {directory}/run
@@ -185,8 +185,9 @@ class Dovecot:
     def imap_settings(self, users, scheme="imaps"):
         """The [imap] table for milterd's config."""
         (self.directory / "password").write_text(MASTER_PASSWORD + "\n")
+        port = self.imaps_port if scheme == "imaps" else self.imap_port
         return (
-            f'[imap]\nserver = "{scheme}://127.0.0.1:{self.imaps_port if scheme == "imaps" else self.imap_port}"\n'
+            f'[imap]\nserver = "{scheme}://127.0.0.1:{port}"\n'
             f'master_user = "{MASTER_USER}"\npassword_file = "{self.directory}/password"\n'
             f'ca_file = "{self.directory}/cert.pem"\n' + (f"users = {json.dumps(users)}\n" if users else "")
         )
