@@ -12,6 +12,7 @@ examples:
 import argparse
 import sys
 
+from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import Problems, printable, with_progress
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.headers import shown_scores
@@ -21,7 +22,6 @@ from milterd.core.settings import Settings
 from milterd.mailboxes.paths import SourceError, in_batches, read_paths
 from milterd.scoring.pipeline import explain, judge
 from milterd.scoring.reading import read_deliveries
-from milterd.store.faults import open_store
 
 SHOWN_TERMS = 15
 
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     line_of = _json_line if arguments.json else _text_line
     mails = read_paths(arguments.paths, problems.report)
     envelope = Envelope(recipients=() if arguments.user is None else (arguments.user,))
-    with open_store(settings.store) as store:
+    with open_upgraded(settings, arguments.user) as store:
         # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
         for batch in in_batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
             readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)

@@ -31,6 +31,8 @@ class Verdict(NamedTuple):
     spam_pool: float
     ham_pool: float
     parts: Sequence[tuple[str, float]] = ()  # named shares of `score`, which add up to it
+    subject_tag: str = ""  # to put before the Subject
+    hold: bool = False  # in the MTA's queue, unless it is rejected
 
 
 class Outcome(NamedTuple):

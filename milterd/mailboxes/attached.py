@@ -1,14 +1,23 @@
-"""The messages that a forwarded report carries as attachments."""
+"""The messages that a forwarded report carries as attachments.
+
+Anyone can write to a mailbox for reports, so only those of the site's own users are taken.
+"""
 
 import email
 from collections.abc import Iterator
 from email.message import Message
 
+from milterd.core.delivery import Delivery
+from milterd.core.senders.sender import Sender
+from milterd.core.settings import Settings
+from milterd.core.text.reading import read_message
 from milterd.mailboxes.files import Mail, SourceError
 
 
-def attached_messages(report: Mail) -> list[Mail]:
+def attached_messages(report: Mail, settings: Settings | None = None) -> list[Mail]:
     """Only the outermost: what they carry themselves is part of them."""
+    if settings and (doubt := _doubt_about(report, settings)):
+        raise SourceError(f"{report.source}: not learned, since {doubt}")
     try:
         raws = list(_attached(email.message_from_bytes(report.raw)))
     except RecursionError:
@@ -16,6 +25,18 @@ def attached_messages(report: Mail) -> list[Mail]:
     if not raws:
         raise SourceError(f"{report.source}: no message is attached; it must be forwarded as an attachment")
     return [report._replace(raw=raw) for raw in raws]
+
+
+def _doubt_about(report: Mail, settings: Settings) -> str:
+    """No mail from outside gets into a mailbox without a Received header that shows it."""
+    sender = Sender(Delivery(report.raw), read_message(report.raw).fields, settings.trust)
+    if not sender.hop and (sender.is_own or sender.arrival.has_logged_in or not settings.trust.domains):
+        return ""
+    if not sender.is_own:
+        return f"its sender {sender.address or '<>'} is no user who logged in, and not in trust.domains"
+    if sender.checks.result != "pass":
+        return f"it came from outside the site, and nothing proves that {sender.address} sent it"
+    return ""
 
 
 def _attached(part: Message) -> Iterator[bytes]:

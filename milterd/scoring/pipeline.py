@@ -4,34 +4,46 @@ The two steps are apart so that a listener can read large mail on another thread
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from milterd.core.addresses import mailbox_of
+from milterd.core.addresses import mailbox_of, only_forwards, policy_name_of
 from milterd.core.arrays import Terms
 from milterd.core.models import method_named
-from milterd.core.models.types import TermWeight
+from milterd.core.models.types import Opinion, TermWeight
 from milterd.core.outcome import Outcome
-from milterd.core.policy import decide, for_all, policy_of
+from milterd.core.policy import decide, for_all, held, policy_of
 from milterd.core.scorer import Scorer
 from milterd.core.settings import Settings
 from milterd.scoring.models import scorer_for
 from milterd.scoring.reading import Reading
+from milterd.scoring.senders import findings_for
 from milterd.store.database import Store, Transaction
+
+
+class Recipient(NamedTuple):
+    """All addresses that are the same in this get the same outcome. None stands for the site."""
+
+    mailbox: str | None = None
+    policy_name: str | None = None
 
 
 def judge(store: Store, settings: Settings, readings: Sequence[Reading]) -> list[Outcome]:
     """The deliveries must all be for the same recipients. Many at once take less time each."""
-    recipients = readings[0].delivery.envelope.recipients
-    mailboxes = {address: mailbox_of(address, settings) for address in recipients}
+    addresses = readings[0].delivery.envelope.recipients
+    recipients = {address: _recipient(address, settings) for address in addresses}
     with store.read() as transaction:
-        by_mailbox = {
-            mailbox: _judge_for(mailbox, transaction, settings, readings)
-            for mailbox in dict.fromkeys(mailboxes.values() or [None])
+        own = {
+            recipient: _judge_for(recipient, transaction, settings, readings)
+            for recipient in dict.fromkeys(recipients.values() or [Recipient()])
         }
+        if len(own) == 1:
+            [shared] = own.values()
+        else:
+            site_findings = findings_for(None, transaction, settings, readings, [()] * len(readings))
+            shared = list(map(for_all, zip(*own.values(), strict=True), site_findings))
     return [
-        for_all([outcomes[index] for outcomes in by_mailbox.values()])._replace(
-            each={address: by_mailbox[mailbox][index] for address, mailbox in mailboxes.items()}
-        )
-        for index in range(len(readings))
+        Outcome(verdict, reasons, version, {address: own[to][index] for address, to in recipients.items()})
+        for index, (verdict, reasons, version, _) in enumerate(shared)
     ]
 
 
@@ -41,21 +53,38 @@ def explain(store: Store, settings: Settings, reading: Reading, address: str | N
         return scorer_for(transaction, address and mailbox_of(address, settings)).explain(reading.message)
 
 
+def _recipient(address: str, settings: Settings) -> Recipient:
+    mailbox = mailbox_of(address, settings)
+    return Recipient(mailbox, policy_name_of(address, settings) if settings.policy_for else mailbox)
+
+
 def _judge_for(
-    mailbox: str | None, transaction: Transaction, settings: Settings, readings: Sequence[Reading]
+    recipient: Recipient, transaction: Transaction, settings: Settings, readings: Sequence[Reading]
 ) -> list[Outcome]:
-    policy = policy_of(mailbox, settings)
+    mailbox, policy = recipient.mailbox, policy_of(recipient.policy_name, settings)
     if not policy.enabled:
         return [Outcome(None, ("opted_out",))] * len(readings)
     scorer = scorer_for(transaction, mailbox)
-    outcomes = []
-    for reading, opinion in zip(readings, scorer.opinions(_terms(readings, scorer, settings)), strict=True):
-        may_reject = scorer.may_reject and reading.delivery.envelope.may_reject
-        verdict = decide(opinion, policy, scorer.name, may_reject)
-        outcomes.append(
-            Outcome(verdict, () if opinion.correction is None else ("correction",), scorer.version)
-        )
+    terms = _terms(readings, scorer, settings)
+    opinions = scorer.opinions(terms)
+    findings = findings_for(mailbox, transaction, settings, readings, [*map(_near_copies, opinions)])
+    name, version, outcomes = scorer.name, scorer.version, []
+    may_hold = settings.forwarded_spam != "deliver"
+    for reading, its_terms, opinion, finding in zip(readings, terms, opinions, findings, strict=True):
+        if finding.not_towards:
+            [impersonal] = Scorer(scorer.site).opinions([its_terms])
+            choose = max if finding.not_towards == "ham" else min
+            opinion = choose(opinion, impersonal, key=lambda each: each.log_odds)
+        may_reject = reading.delivery.envelope.may_reject
+        verdict = decide(opinion, finding, policy, name, may_reject, scorer.may_reject)
+        if verdict.is_spam and may_hold and mailbox and only_forwards(mailbox, settings):
+            verdict = held(verdict, may_reject and settings.forwarded_spam == "reject")
+        outcomes.append(Outcome(verdict, finding.reasons, version))
     return outcomes
+
+
+def _near_copies(opinion: Opinion) -> Sequence[tuple[bool, bytes]]:
+    return () if opinion.correction is None else ((opinion.correction, bytes(8)),)
 
 
 def _terms(readings: Sequence[Reading], scorer: Scorer, settings: Settings) -> list[Terms]:

@@ -1,0 +1,121 @@
+"""Reads what the site's own checkers found, from Authentication-Results headers (RFC 8601).
+
+Nothing signs these headers, and a sender can write one with the site's id. So a result counts only if
+- it is of a kind that the site checks (`trust.checks`),
+- it stands where checkers insert theirs: above the sender's own Received, From, Subject and the like,
+- and no header above it gives a result of its kind.
+A checker that writes several kinds in one header has said all: no other header counts beside it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from milterd.core.settings import Trust
+from milterd.core.text.domains import registered_domain
+from milterd.core.text.message import Field
+
+MAX_HEADERS = 8  # of the site's id
+MAX_VALUE = 4096  # a dozen signatures' worth
+MAX_COMMENT_DEPTH = 4
+
+_SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
+_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|\((?:[^()\\]++|\\.)*+\)', re.DOTALL)
+_PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
+_AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
+_RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc)(?:/1)?\s*=\s*(\w+)")
+_IDENTITY = {
+    "spf": re.compile(r"\ssmtp\.mailfrom\s*=\s*(?:\S*@)?([\w.-]+)"),
+    "dkim": re.compile(r"\sheader\.(?:d\s*=\s*|i\s*=\s*\S*@)([\w.-]+)"),
+    "dmarc": re.compile(r"\sheader\.from\s*=\s*(?:\S*@)?([\w.-]+)"),
+}
+
+
+class Checks(NamedTuple):
+    result: Literal["pass", "fail", "none", "unsure"] = "none"  # for the From domain. Unsure: a DNS fault
+    passed: frozenset[str] = frozenset()  # all the registered domains for which SPF or DKIM passed
+
+
+class _Result(NamedTuple):
+    kind: str
+    value: str
+    domain: str  # registered; empty if the checker names none
+
+
+def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, envelope_domain: str) -> Checks:
+    """`below` is where the site's own Received headers end, and `domain` the registered one in From."""
+    if not trust.authserv_id:
+        return _UNCHECKED
+    headers = _believed(_own_headers(fields, below, trust.authserv_id.lower()), trust.checks)
+    passed, dmarc, spf_fails, is_unsure = set(), "", False, False
+    for place, results in enumerate(headers):
+        for kind, value, about in results:
+            is_unsure |= value == "temperror"
+            if kind == "dmarc":
+                # Under another checker's header, a pass may be a forgery that the checker left in place.
+                if about in (domain, "") and not (value == "pass" and place):
+                    dmarc = dmarc or value
+            elif value == "pass" and about:
+                passed.add(about)
+            elif kind == "spf" and value == "fail":
+                spf_fails |= (about or envelope_domain) == domain
+    if dmarc == "fail":
+        return Checks("unsure" if is_unsure else "fail", frozenset(passed - {domain}))
+    if domain and (dmarc == "pass" or domain in passed):
+        return Checks("pass", frozenset(passed))
+    return Checks("unsure" if is_unsure else "fail" if spf_fails else "none", frozenset(passed))
+
+
+_UNCHECKED = Checks()
+
+
+def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Iterator[list[_Result]]:
+    count = 0
+    for index, (name, value) in enumerate(fields):
+        if name == "authentication-results" and authserv_id in (value := value[:MAX_VALUE].lower()):
+            head, *parts = _without_comments(value).split(";")
+            if (found := _AUTHSERV_ID.match(head)) and found[1] == authserv_id:
+                yield [*filter(None, map(_result_in, parts))]
+                count += 1
+        elif index >= below and (name == "received" or name in _SENDERS_OWN):
+            return
+        if count == MAX_HEADERS:
+            return
+
+
+def _believed(headers: Iterator[list[_Result]], kinds: Sequence[str]) -> list[list[_Result]]:
+    believed: list[list[_Result]] = []
+    unseen = set(kinds)
+    for results in headers:
+        own_kinds = {result.kind for result in results}
+        is_whole = len(own_kinds) != 1  # also "ID; none"
+        if is_whole and believed:  # no checker beside another writes such a header, so it can only accuse
+            results = [result for result in results if result.value != "pass"]
+        if own_kinds != {"arc"}:
+            believed.append([result for result in results if result.kind in unseen])
+        unseen -= own_kinds
+        if is_whole:
+            break
+    return believed
+
+
+def _result_in(part: str) -> _Result | None:
+    if not (found := _RESULT.match(part)):
+        return None
+    about = _IDENTITY[found[1]].search(part) if found[1] in _IDENTITY else None
+    return _Result(found[1], found[2], registered_domain(about[1]) if about else "")
+
+
+def _without_comments(value: str) -> str:
+    """Comments and quoted strings may hold the sender's own text, with any `;` and `=`."""
+    for _ in range(MAX_COMMENT_DEPTH):
+        if "(" not in value and '"' not in value:
+            return value
+        value = _QUOTED_OR_COMMENT.sub(_plain_content, value)
+    return value.partition("(")[0].partition('"')[0]
+
+
+def _plain_content(found: re.Match[str]) -> str:
+    if found[0][0] == "(":
+        return " "
+    return found[0][1:-1] if _PLAIN_QUOTED.fullmatch(found[0]) else "quoted"

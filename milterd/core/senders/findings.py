@@ -1,0 +1,126 @@
+"""Decides what a message's sender means for one recipient. The first of these that applies, wins:
+
+1. a rule
+2. a forged sender, or a look-alike domain
+3. the user's correction of this sender's mail
+4. a proven correspondent, or a true reply
+5. the user's junking of a near-copy from someone else
+6. another filter's flag
+
+A borrowed name decides nothing, and only adds to the score.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from milterd.core.outcome import SenderReason
+from milterd.core.senders.domains import OwnDomains
+from milterd.core.senders.impersonation import borrows_name, is_forged, is_look_alike
+from milterd.core.senders.known import Known, Role
+from milterd.core.senders.record import KEY_BYTES, brand_of, identity_of, key_of
+from milterd.core.senders.rules import Action
+from milterd.core.senders.sender import Sender
+from milterd.core.text.domains import registered_domain
+
+MAX_REFERENCES = 4  # the last ones
+
+NearCopies: TypeAlias = Sequence[tuple[bool, bytes]]  # corrected messages: whether spam, and the identity
+_UNRECORDED = bytes(KEY_BYTES)  # of a lesson from before senders were recorded
+
+
+class Finding(NamedTuple):
+    reasons: tuple[SenderReason, ...] = ()  # if there is a ruling, the first is its cause
+    ruling: Literal["ham", "spam", "reject"] | None = None  # None leaves it to the words
+    # The message resembles a correction of someone else's mail, which must not move it this way.
+    not_towards: Literal["ham", "spam"] | None = None
+
+
+class Case(NamedTuple):
+    """A message, as it stands with one recipient."""
+
+    sender: Sender
+    links: Sequence[str]
+    is_flagged_upstream: bool
+    rule: Action | None
+    near_copies: NearCopies
+
+
+NOTHING = Finding()
+
+
+def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
+    sender = case.sender
+    if case.rule in ("block", "reject"):
+        return Finding(("blocked",), "spam" if case.rule == "block" else "reject")
+    address = key_of(sender.address) if known else 0
+    identity = identity_of(sender) if known or case.near_copies else 0
+    is_correspondent = known.has(Role.CORRESPONDENT, address)
+    is_wanted = is_correspondent and known.has(Role.WANTED, identity)
+    if not is_wanted and is_forged(sender, known, domains, address if is_correspondent else None):
+        return Finding(("forged-sender",), "spam")
+    if case.rule == "allow":
+        return Finding(("allowed",), "ham")
+    borrowed: tuple[SenderReason, ...] = ()
+    if not is_correspondent:
+        borrowed = ("borrowed-name",) if borrows_name(sender, known, domains, address) else ()
+        if is_look_alike(sender, known, domains):
+            return Finding(("look-alike", *borrowed), "spam")
+    if (is_spam := _correction(case, known, identity)) is not None:
+        return Finding(("correction",), "spam" if is_spam else "ham")
+    if known and (vouching := _vouching(sender, known, domains, identity, is_correspondent, is_wanted)):
+        return Finding(vouching, "ham")
+    finding = _by_others_corrections(case, is_wanted or known.has(Role.SEEN, identity))
+    if case.is_flagged_upstream:
+        finding = Finding((*finding.reasons, "upstream"), "spam")
+    return finding._replace(reasons=finding.reasons + borrowed) if borrowed else finding
+
+
+def _correction(case: Case, known: Known, identity: int) -> bool | None:
+    """Whether the user has called such mail spam, when it came from this sender."""
+    for is_spam, theirs in case.near_copies:
+        if theirs in (identity.to_bytes(KEY_BYTES), _UNRECORDED):
+            return is_spam
+    if known.has(Role.JUNKED, identity):
+        return True
+    if known and case.sender.is_bulk and not known.has(Role.WANTED, identity):
+        return known.has_any(Role.JUNKED_BULK, (identity, brand_of(case.sender))) or None
+    return None
+
+
+def _vouching(
+    sender: Sender, known: Known, domains: OwnDomains, identity: int, is_correspondent: bool, is_wanted: bool
+) -> tuple[SenderReason, ...]:
+    if is_correspondent and known.has(Role.DISOWNED, identity):
+        return ()
+    result = sender.checks.result
+    is_proven = (
+        result == "pass"
+        or (is_wanted and sender.is_traced)
+        or (sender.arrival.has_logged_in and not sender.hop and domains.hold(sender.address))
+    )
+    reasons: tuple[SenderReason, ...] = ("correspondent",) if is_correspondent and is_proven else ()
+    if "in-reply-to" in sender.header or "references" in sender.header:
+        ids = {*sender.ids_in("in-reply-to")[:1], *sender.ids_in("references")[-MAX_REFERENCES:]}
+        if not sender.is_from_list and known.has_any(Role.SENT_ID, map(key_of, ids)):
+            reasons += ("reply",)
+    return reasons
+
+
+def _by_others_corrections(case: Case, is_known: bool) -> Finding:
+    """Phishing copies the words of real mail, so a correction of the one says nothing about the other."""
+    if not case.near_copies:
+        return NOTHING
+    junked = {identity for is_spam, identity in case.near_copies if is_spam}
+    if not junked:
+        return Finding(not_towards="ham")
+    # The same words junked from several senders are a campaign, whose next sender may look as sound.
+    if is_known or (len(junked) == 1 and _seems_the_original(case)):
+        return Finding(not_towards="spam")
+    return Finding(("correction",), "spam")
+
+
+def _seems_the_original(case: Case) -> bool:
+    """It comes from the domain that it names, and leads there."""
+    sender = case.sender
+    is_from_there = sender.checks.result == "pass" or not sender.hop or sender.hop.owner == sender.domain
+    return is_from_there and 2 * [*map(registered_domain, case.links)].count(sender.domain) > len(case.links)
