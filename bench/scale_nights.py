@@ -18,7 +18,8 @@ from bench.measuring import BenchError, Run, Target, interleaved, print_amount, 
 from bench.stores import USER, address, fill, maildir_of
 from milterd.core.text.terms import SCHEME
 from milterd.learning.update import REFIT_AT
-from milterd.mailboxes.scanning import DAY, SETTLED_SECONDS
+from milterd.mailboxes.disk import SETTLED_SECONDS
+from milterd.mailboxes.meaning import DAY
 from milterd.store.database import Store, Table, key_of
 from milterd.store.state import OWNED, Change, commit, read_ledger, read_packed_terms, read_status
 

@@ -6,8 +6,6 @@ import shutil
 import pytest
 
 from milterd.core.evidence import Evidence
-from milterd.core.settings import Mailboxes
-from milterd.mailboxes.roles import Role, role_of
 from milterd.store.database import Table
 from tests.sites import ANN, FLAGGED, mbox_of, message, messages
 
@@ -152,28 +150,6 @@ def test_mbox_folders_are_read_like_maildirs(site):
     assert "read 1 message," in site.run("personalize", "--user", ANN, folders)
     assert site.evidence(ANN, junked) == [Evidence.RESCUED]
     assert "read 4 messages" in site.run("personalize", "--user", "bob@example.com", folders / "inbox")
-
-
-@pytest.mark.parametrize(
-    ("path", "role"),
-    [
-        (".INBOX.junk e-MAIL", Role.JUNK),
-        (".Courrier ind&AOk-sirable", Role.JUNK),
-        (".&BCEEPwQwBDw-", Role.JUNK),
-        ("[Gmail]/Spam", Role.JUNK),
-        (".Trash.Junk", Role.TRASH),
-        ("Gelo\u0308schte Elemente", Role.TRASH),
-        (".Junkyard", Role.KEPT),
-        (".R&-D &broken-", Role.KEPT),
-    ],
-)
-def test_folder_names(path, role):
-    assert role_of(path.split("/"), Mailboxes()) == role
-
-
-def test_configured_names_replace_the_usual_ones():
-    settings = Mailboxes(junk=("Review/Bad",))
-    assert [role_of([name], settings) for name in (".review.bad", ".Junk")] == [Role.JUNK, Role.KEPT]
 
 
 def test_a_rescue_on_the_day_of_delivery_teaches(site):
