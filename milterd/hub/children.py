@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from milterd.core.errors import MilterdError
-from milterd.hub.connection import CHANNEL, Hub, HubError, parse_url
+from milterd.hub import history, schema
+from milterd.hub.connection import CHANNEL, Hub, HubError
 from milterd.hub.following import take_page
 from milterd.hub.position import join
 from milterd.hub.publisher import Publisher
@@ -89,12 +90,12 @@ class Sender(HubChild):
         return self._note(None)
 
 
-def hub_children(
-    url: str, current_at: "memoryview[float]", sends: bool
-) -> dict[str, Callable[[Screener], Callable[[Callable[[], bool]], None]]]:
-    """By name. With `sends`, the daemon learns, and must publish that."""
-    parse_url(url)
-    children = {"hub follower": lambda screener: Follower(screener, url, current_at).run}
-    if sends:
-        children["hub sender"] = lambda screener: Sender(screener, url).run
-    return children
+class HistoryExchange(HubChild):
+    """Sends this host's verdicts, and takes the others'."""
+
+    def _step(self) -> None:
+        with closing(Hub(self._url)) as hub:
+            while self._goes_on():
+                if not (schema.version_of(hub) and history.exchange(hub, self._screener.settings)):
+                    self._note(None)
+                    time.sleep(POLL_SECONDS)

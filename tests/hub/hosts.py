@@ -55,7 +55,7 @@ class Cluster:
         self.let_mx_read()
 
     def let_mx_read(self):
-        self.sql(f"GRANT SELECT ON {READ_ONLY_TABLES} TO mx")
+        self.sql(f"GRANT SELECT ON {READ_ONLY_TABLES} TO mx; GRANT SELECT, INSERT ON milterd_history TO mx")
 
     def sql(self, statement, *values):
         return sql(self.url, statement, *values)

@@ -140,8 +140,8 @@ def test_a_hub_restored_from_an_older_backup_is_brought_up_to_date(cluster):
     a.train(spam=[GARDEN], user=ANN)
     a.run("forget", "--user", BOB)
     cluster.wait_for(mx)
-    os.kill(follower := mx.daemon.children("hub")[0], signal.SIGKILL)
-    mx.daemon.wait_until(lambda: mx.daemon.children("hub") != [follower], "a new follower")
+    os.kill(follower := mx.daemon.children("hub follower")[0], signal.SIGKILL)
+    mx.daemon.wait_until(lambda: mx.daemon.children("hub follower") != [follower], "a new follower")
     cluster.postgres.restore(backup)
     for number in range(5):  # so that the hub's clock passes the one that the others saw
         b.train(spam=[GARDEN], user=f"user{number}@example.com")

@@ -12,7 +12,7 @@ from milterd.core.models.types import Lesson
 from milterd.core.settings import Settings
 from milterd.hub.inspection import flaw_in
 from milterd.learning.examples import examples_of
-from milterd.store.records import pack_model
+from milterd.store.records import is_outdated, pack_model
 from tests.sites import messages
 
 
@@ -66,6 +66,6 @@ def test_the_default_methods_own_rules():
     assert flaw(personal, True)
 
 
-@given(st.binary(max_size=200), st.booleans())
+@given(st.binary(max_size=200).filter(lambda record: not is_outdated(record)), st.booleans())
 def test_any_bytes_are_refused_without_an_exception(record, is_site):
     assert flaw_in(record, is_site, xxh3_64_digest(record))

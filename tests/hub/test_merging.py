@@ -131,13 +131,14 @@ def test_one_malformed_state_holds_up_no_other(cluster):
     cluster.sql("UPDATE milterd_states SET ledger = 'x' WHERE owner = %s", ANN.encode())
     b = cluster.b
     for user in (ANN, BOB):
-        assert f"state of {ANN} is malformed" in b.refusal(*b.training(spam=[TWO], user=user))
+        done = b.attempt(*b.training(spam=[TWO], user=user))
+        assert (done.status, f"state of {ANN} is malformed" in done.err) == (1, True)
     assert BOB.encode() in cluster.models()
 
 
 def test_a_newer_schema_another_scheme_and_a_read_only_role_are_named(cluster):
-    b = cluster.b
-    training = b.training(spam=[ONE], user=ANN)
+    b, before = cluster.b, cluster.models()
+    training = b.training(spam=[ONE])
     b.use(cluster.postgres.url("mx"))
     assert "permission denied" in b.refusal(*training)
     b.use(cluster.url)
@@ -145,7 +146,7 @@ def test_a_newer_schema_another_scheme_and_a_read_only_role_are_named(cluster):
     assert "scheme 'other'" in b.refusal(*training)
     cluster.sql("UPDATE milterd_hub SET version = 99")
     assert "from a newer milterd" in b.refusal(*training)
-    assert ANN.encode() not in cluster.models()
+    assert cluster.models() == before
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_a_mailbox_that_moves_during_an_outage_keeps_its_corrections(cluster):
     raws = move_ann(cluster)
     with cluster.b.cut_off():
         cluster.b.night()
-    assert cluster.b.evidence(ANN, *raws) == [Evidence.NONE, Evidence.JUNKED]
+    assert cluster.b.evidence(ANN, *raws) == [Evidence.READ, Evidence.JUNKED]
     cluster.b.night()
     assert cluster.evidence(ANN, *raws) == [Evidence.RESCUED, None]
 
