@@ -12,7 +12,6 @@ from xxhash import xxh3_64_digest
 from milterd.core import vetting
 from milterd.core.arrays import Terms
 from milterd.core.models import METHODS, method_named
-from milterd.core.models.default import table
 from milterd.core.models.types import Model
 from milterd.core.text.message import Message
 from milterd.store.records import is_outdated, unpack_model
@@ -21,7 +20,6 @@ from milterd.store.starter import starter_model
 # By the last part of their names: the sorted arrays, and those that have so many numbers for each key.
 KEYS = {"terms": np.dtype("<u4"), "words": np.dtype("<u4"), "pairs": np.dtype("<u8")}
 COLUMNS = {
-    "rows": ("terms", table.COLUMNS),
     "weights": ("terms", 1),
     "risks": ("terms", 1),
     "unigrams": ("words", 1),
@@ -39,7 +37,11 @@ def flaw_in(record: bytes, is_site: bool, checksum: bytes | None) -> str | None:
         model = unpack_model(record)
         if model.method not in METHODS:
             return "its method is unknown to this release"
-        return vetting.unsound(model) or _misshapen(model.arrays) or _fails_trial(model, is_site)
+        own_check = getattr(method_named(model.method), "flaw_in", None)
+        flaw = vetting.unsound(model) or (
+            own_check(model, is_site) if own_check else _misshapen(model.arrays)
+        )
+        return flaw or _fails_trial(model, is_site)
     except Exception as error:
         return f"it is malformed ({type(error).__name__})"
 
@@ -64,11 +66,16 @@ def _trial_terms(method: str) -> Terms:
 def _fails_trial(model: Model, is_site: bool) -> str | None:
     """Scoring finds a value or an array that is missing or of the wrong kind."""
     method, site = method_named(model.method), model
-    if model.method == "default":
+    if model.method == "default" and not is_site:
+        site = starter_model()
+    if not hasattr(method, "flaw_in") and model.method == "default":
+        from milterd.core.models.default import table
+
+        if is_site and len(model.arrays["rows"]) != table.COLUMNS * len(model.arrays["terms"]):
+            return "its weights do not match its terms"
         if model.arrays["terms"][-1] != table.LAST_TERM:
             return "its table lacks the last term"
         if not is_site:
-            site = starter_model()
             if model.arrays["weights"].dtype != np.uint8:
                 return "its weights are not bytes"
         elif (np.delete(model.arrays["rows"].reshape(-1, table.COLUMNS), table.LINEAR, axis=1) < 0).any():
