@@ -1,11 +1,13 @@
 """The plots of the evaluation page. Needs the `evaluate` extra."""
 
+import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
+from matplotlib.figure import Figure
 
-from milterd.admin import pages
 from milterd.core.arrays import Mask
 from milterd.core.models.dtwc_pools import fit_line
 from milterd.evaluation.filters import Scores
@@ -16,11 +18,17 @@ from milterd.evaluation.tables import shown
 ERROR_RATES = np.geomspace(0.05, 100, 200)  # percent
 MAX_POINTS = 1500  # in a scatter; more only slow the browser
 LINEAR_UP_TO = 100  # larger pools get log axes, on which the line bends
+HAM_COLOUR, SPAM_COLOUR = "#0072b2", "#d55e00"  # told apart with any kind of colour blindness
 
 
-def roc(results: Mapping[str, Sequence[Result]], title: str) -> pages.Html:
+class Plot(NamedTuple):
+    svg: str
+    caption: str
+
+
+def roc(results: Mapping[str, Sequence[Result]], title: str) -> Plot:
     """One curve for each method, averaged over its test sets."""
-    figure = pages.new_figure(height=4.6)
+    figure = _new_figure(height=4.6)
     axes = figure.subplots()
     for name, runs in results.items():
         curves = [error_curve(run.after.margins, run.test.is_spam) for run in runs]
@@ -39,11 +47,11 @@ def roc(results: Mapping[str, Sequence[Result]], title: str) -> pages.Html:
     caption = (
         "ROC curves: lower left is better. A dot is the method's own line. Rates of 0 are drawn at 0.05."
     )
-    return pages.plot(figure, caption)
+    return _plot(figure, caption)
 
 
-def pools(result: Result) -> pages.Html:
-    figure = pages.new_figure(height=4.4)
+def pools(result: Result) -> Plot:
+    figure = _new_figure(height=4.4)
     stages = zip(figure.subplots(1, 2), ("before", "after"), (result.before, result.after), strict=True)
     for axes, stage, scores in stages:
         _scatter(axes, scores, result.test.is_spam)
@@ -52,13 +60,13 @@ def pools(result: Result) -> pages.Html:
     caption = f"The two pools on {shown(result.test.name)}. Below the line is spam."
     if result.after.line is None:
         caption += " The line is fitted to the method's verdicts, and bends on log axes."
-    return pages.plot(figure, f"{caption} The farthest points lie outside the frame.")
+    return _plot(figure, f"{caption} The farthest points lie outside the frame.")
 
 
 def _scatter(axes: Any, scores: Scores, is_spam: Mask) -> None:
     assert scores.pools is not None
     step = 1 + len(is_spam) // MAX_POINTS
-    for label, colour, members in (("ham", pages.HAM_COLOUR, ~is_spam), ("spam", pages.SPAM_COLOUR, is_spam)):
+    for label, colour, members in (("ham", HAM_COLOUR, ~is_spam), ("spam", SPAM_COLOUR, is_spam)):
         axes.plot(*scores.pools[members][::step].T, ".", color=colour, alpha=0.5, markersize=4, label=label)
     line = scores.line or fit_line(scores.pools, scores.margins > 0, np.ones(len(is_spam)))
     right, top = np.maximum(1.1 * np.quantile(scores.pools, 0.97, axis=0), 1e-3)
@@ -71,9 +79,9 @@ def _scatter(axes: Any, scores: Scores, is_spam: Mask) -> None:
     axes.set(xlim=(0.9 * least[0] - 0.1, right), ylim=(0.9 * least[1] - 0.1, top))
 
 
-def sizes(results: Mapping[str, Sequence[Sequence[Result]]], title: str) -> pages.Html:
+def sizes(results: Mapping[str, Sequence[Sequence[Result]]], title: str) -> Plot:
     """For each method, its results at each size."""
-    figure = pages.new_figure()
+    figure = _new_figure()
     for axes, measure in zip(figure.subplots(1, 2), ("accuracy", "AUC"), strict=True):
         for name, steps in results.items():
             kilobytes = [np.mean([run.after.size for run in runs]) / 1024 for runs in steps]
@@ -82,24 +90,43 @@ def sizes(results: Mapping[str, Sequence[Sequence[Result]]], title: str) -> page
         _plain_numbers(axes.xaxis)
         axes.grid(alpha=0.3)
     axes.legend()
-    return pages.plot(
-        figure, f"Size against accuracy on {shown(title)}: a mailbox's model, or DTWC's only one."
-    )
+    return _plot(figure, f"Size against accuracy on {shown(title)}: a mailbox's model, or DTWC's only one.")
 
 
-def beside_published(ours: Mapping[str, float], theirs: Mapping[str, float], measure: str) -> pages.Html:
-    figure = pages.new_figure(height=1.2 + 0.28 * len(ours))
+def beside_published(ours: Mapping[str, float], theirs: Mapping[str, float], measure: str) -> Plot:
+    figure = _new_figure(height=1.2 + 0.28 * len(ours))
     axes = figure.subplots()
-    axes.plot(list(ours.values()), list(ours), "o", color=pages.HAM_COLOUR, label="measured here")
+    axes.plot(list(ours.values()), list(ours), "o", color=HAM_COLOUR, label="measured here")
     both = [name for name in ours if name in theirs]
-    axes.plot([theirs[name] for name in both], both, "x", color=pages.SPAM_COLOUR, label="published")
+    axes.plot([theirs[name] for name in both], both, "x", color=SPAM_COLOUR, label="published")
     axes.set(xlabel=f"{measure}, %", ylim=(len(ours) - 0.5, -0.5))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center")
-    return pages.plot(figure, f"{measure}, beside the published figures.")
+    return _plot(figure, f"{measure}, beside the published figures.")
+
+
+def _new_figure(height: float = 3.8) -> Figure:
+    matplotlib.rcParams.update(
+        {
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+            "text.parse_math": False,  # a `$` in a file name is no formula
+            "svg.hashsalt": "milterd",  # the same data gives the same page
+        }
+    )
+    return Figure((9.5, height), layout="constrained")
+
+
+def _plot(figure: Figure, caption: str) -> Plot:
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = drawing.getvalue()
+    return Plot(svg[svg.index("<svg") :], caption)
 
 
 def _plain_numbers(*axes: Any) -> None:
+    """On log axes, matplotlib's own formatter writes formulas."""
     for axis in axes:
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")

@@ -1,6 +1,6 @@
 """Every table of both papers, from a folder of corpora laid out as docs/papers.md says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +64,7 @@ class Reproduction:
         self.on_genspam = list(medlock.results(*self.genspam))
         yield medlock.table(self.on_genspam, self.genspam[0])
 
-    def plots_for(self, table: Table) -> Iterator[str]:
+    def plots_for(self, table: Table) -> Iterator[plots.Plot]:
         """What goes under one of `tables` on the page."""
         shown = (*POOLED, "default")
         if table.title == self.ecml.name:
@@ -82,6 +82,10 @@ class Reproduction:
                 r.method: [r] for data, r in self.on_genspam if data == "Combined" and "," not in r.method
             }
             yield plots.roc(combined, "GenSpam, Combined (subset)")
+
+
+def markdown(tables: Iterable[Table]) -> str:
+    return "\n".join([f"# {TITLE}\n", f"{INTRODUCTION}\n", *(table.as_markdown() for table in tables)])
 
 
 def _sizes(benchmark: Benchmark) -> str:

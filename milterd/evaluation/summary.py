@@ -45,6 +45,28 @@ def results_table(results: Results) -> Table:
     return Table("Results", note, columns, rows, 2)
 
 
+def mailboxes_table(results: Sequence[Result], period: str) -> Table:
+    rows: list[list[Cell]] = []
+    for result in results:
+        spam, found = int(result.test.is_spam.sum()), result.figures
+        rows.append(
+            [result.test.name, len(result.test) - spam, spam, found.ham_flagged, found.spam_missed, found.auc]
+        )
+    note = "Ham is mail that was read and kept, and spam is what lies in Junk. The last three are in percent."
+    columns = ["mailbox", "ham", "spam", "ham flagged", "spam missed", "AUC"]
+    return Table(f"milterd on the mail of {period}", note, columns, rows)
+
+
+def unsorted_mail(verdicts: Sequence[tuple[bool, bool | None]]) -> Iterator[Table]:
+    """Takes milterd's verdict and the other filter's, for each message whose class nobody has shown."""
+    if verdicts:
+        ours, theirs = zip(*verdicts, strict=True)
+        row = [len(verdicts), sum(ours), None if set(theirs) == {None} else theirs.count(True)]
+        note = "Such mail may be ham or spam, so it is in none of the figures above."
+        columns = ["messages", "flagged by milterd", "flagged by the other filter"]
+        yield Table("Unread or deleted mail", note, columns, [row], 0)
+
+
 def _site_auc(runs: Sequence[Result]) -> float:
     return float(np.mean([figures(run.before.margins, run.test.is_spam).auc for run in runs]))
 

@@ -1,11 +1,9 @@
-"""One table, for a terminal, for Markdown, for JSON and for a page."""
+"""One table, for a terminal, for Markdown, for JSON and for the page's template."""
 
 import json
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
-
-from milterd.admin import pages
 
 Cell = str | int | float | None
 
@@ -18,7 +16,7 @@ class Table(NamedTuple):
     text_columns: int = 1
 
     def as_text(self) -> str:
-        lines = [self.columns, *self._shown()]
+        lines = [self.columns, *self.shown_rows()]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         aligned = [
             "  ".join(
@@ -31,18 +29,14 @@ class Table(NamedTuple):
 
     def as_markdown(self) -> str:
         rule = ["---" if i < self.text_columns else "--:" for i in range(len(self.columns))]
-        lines = [f"| {' | '.join(line)} |" for line in (self.columns, rule, *self._shown())]
+        lines = [f"| {' | '.join(line)} |" for line in (self.columns, rule, *self.shown_rows())]
         return "\n".join([f"## {self.title}", "", self.note, "", *lines, ""])
 
     def as_json(self) -> str:
         rows = ({"table": self.title, **dict(zip(self.columns, row, strict=True))} for row in self.rows)
         return "\n".join(map(json_line, rows))
 
-    def as_html(self) -> list[str]:
-        table = pages.table(self.columns, self._shown(), self.text_columns)
-        return [pages.heading(self.title), pages.paragraph(self.note), table]
-
-    def _shown(self) -> list[list[str]]:
+    def shown_rows(self) -> list[list[str]]:
         return [[shown(cell) for cell in row] for row in self.rows]
 
 

@@ -10,7 +10,7 @@ from tests.evaluation import samples
 from tests.servers.milterd import run_milterd
 
 WITHOUT_EXTRA = (
-    "import sys; sys.modules.update(sklearn=None, scipy=None, matplotlib=None)\n"
+    "import sys; sys.modules.update(sklearn=None, scipy=None, matplotlib=None, jinja2=None)\n"
     "from milterd.__main__ import main; main()"
 )
 

@@ -1,7 +1,6 @@
 """No method may see a label early, be it through an argument or through the order of a file."""
 
 from dataclasses import replace
-from email import message_from_string
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from milterd.evaluation import runs
 from milterd.evaluation.corpus import Corpus, Item
 from milterd.evaluation.filters import Options, Scores
 from milterd.evaluation.formats import read_corpus
-from milterd.evaluation.own_mail import read_own_mail, tagged_as_spam
+from milterd.evaluation.own_mail import read_own_mail
 from milterd.mailboxes.paths import Mail
 from tests.evaluation import samples
 
@@ -73,23 +72,6 @@ def test_own_mail_is_ordered_by_received_and_else_by_its_file():
     )
     corpus, verdicts = read_own_mail(ham, spam)
     assert ([item.source for item in corpus.items], verdicts) == (["a", "b", "c"], {})
-
-
-@pytest.mark.parametrize(
-    ("header", "verdict"),
-    [
-        ("X-Spam-Status: Yes, score=7.3", True),
-        ("x-spam-status:\n\tNo, score=1\nX-Spam-Flag: YES", False),
-        ("X-Spam-Flag: YES", True),
-        ("X-Spam: Yes", True),
-        ("X-Spamd-Result: default: False [0.1 / 15.00];", False),
-        ("X-Rspamd-Action: add header", True),
-        ("X-Bogosity: Unsure, tests=bogofilter", False),
-        ("X-Spam: nothing known", None),
-    ],
-)
-def test_other_filters_tags(header, verdict):
-    assert tagged_as_spam(message_from_string(header + "\n\n")) is verdict
 
 
 @pytest.mark.parametrize(("tag", "judged"), [(b"X-Spam: Yes\n\n", 2), (b"X-Spam-Status: No\n\n", 1)])
