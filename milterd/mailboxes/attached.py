@@ -11,7 +11,7 @@ from milterd.core.delivery import Delivery
 from milterd.core.senders.sender import Sender
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
-from milterd.mailboxes.files import Mail, SourceError
+from milterd.mailboxes.mail import Mail, SourceError
 
 
 def attached_messages(report: Mail, settings: Settings | None = None) -> list[Mail]:

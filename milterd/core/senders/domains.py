@@ -13,7 +13,7 @@ class OwnDomains:
         self.registered = frozenset(map(registered_domain, names))
         shapes = [*map(shape_of, self.registered)]
         self.shapes = frozenset(shape.whole for shape in shapes)
-        self.shortened = frozenset(each for shape in shapes for each in shape.shortened)
+        self.shortened = frozenset(each for shape in shapes for each in shape.shortened[1:])
 
     def hold(self, address: str) -> bool:
         """Whether it is at one of them, or below one."""

@@ -35,7 +35,7 @@ def is_look_alike(sender: Sender, known: Known, domains: OwnDomains) -> bool:
     if not (known or domains.registered) or (known and known.has(Role.SEEN, key_of(domain))):
         return False
     shape = shape_of(domain)
-    wholes = forms = (shape.whole, *shape.shortened)
+    wholes, forms = (shape.whole, *shape.shortened), (shape.whole, *shape.shortened[1:])
     if not sender.is_from_list:  # some lists disarm a From by putting a domain of theirs after it
         wholes += embedded_shapes(sender.address.rpartition("@")[2], domain)
     return (
@@ -54,7 +54,10 @@ def borrows_name(sender: Sender, known: Known, domains: OwnDomains, address: int
         is_borrowed = is_known and domain_of(shown) != sender.domain and not sender.is_from_list
     else:
         is_borrowed = bool(known) and known.has(Role.NAME, name_shape(sender.name))
-    return is_borrowed and not known.has(Role.SEEN, address)
+    if not is_borrowed or known.has(Role.SEEN, address):
+        return False
+    # Whoever poses as a friend writes to their victim, and not to a list.
+    return not (sender.hop and sender.is_circulated and known.has(Role.CARRIER, key_of(sender.hop.owner)))
 
 
 def _is_passed_on(sender: Sender, known: Known, domains: OwnDomains) -> bool:

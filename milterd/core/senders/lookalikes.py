@@ -2,6 +2,7 @@
 
 Two domains look alike if they have one shape, or are one slip apart: a letter added, dropped, changed
 or swapped with its neighbour. Dropping each letter in turn from both finds that, even from hashes.
+A first letter that is dropped or changed catches the eye, so that is no slip.
 """
 
 import re

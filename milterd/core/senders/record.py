@@ -7,6 +7,7 @@ An identity is an address together with what stands behind it. A forger has the 
 the passed checks nor the way by which the owner's mail arrives, and so has another identity.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
@@ -23,6 +24,8 @@ MAX_SHAPED_DOMAINS = 3  # among them
 NO_ID = bytes(KEY_BYTES)
 
 _LIST_HOSTS = ("list.", "lists.", "listserv.", "groups.", "googlegroups.", "vger.", "mailman.", "freelists.")
+# Mailers make up such an address for each message, so their name always comes with a strange one.
+_ONE_OFF = re.compile(r"\d{5}|^.{32}")
 _LIST_NAMES = ("list", "-l", "users", "dev", "devel", "discuss", "announce")
 
 
@@ -49,6 +52,7 @@ class Facts(NamedTuple):
     is_auto_reply: bool
     is_public: bool  # it came from a list, or seems to go to one
     is_inside: bool
+    is_circulated: bool  # its author wrote to a crowd, which the user is part of
 
 
 def key_of(text: str) -> int:
@@ -85,6 +89,7 @@ def record_of(sender: Sender) -> bytes:
         sender.is_auto_reply,
         sender.is_from_list or any(_seems_a_list(person.address) for person in recipients),
         sender.arrival.is_inside,
+        sender.is_circulated,
     )
     identity = identity_of(sender).to_bytes(KEY_BYTES)
     return b"".join((identity, msgpack.packb(facts), _id(sender, "message-id"), _id(sender, "in-reply-to")))
@@ -128,9 +133,8 @@ def _id(sender: Sender, header: str) -> bytes:
 def _party(person: Person) -> Party:
     if not person.address:
         return Party(0, 0, 0, 0, ())
-    return Party(
-        key_of(person.address), name_shape(person.name), key_of(person.domain), *shape_of(person.domain)
-    )
+    name = 0 if _ONE_OFF.search(person.address.rpartition("@")[0]) else name_shape(person.name)
+    return Party(key_of(person.address), name, key_of(person.domain), *shape_of(person.domain))
 
 
 def _parties(people: Sequence[Person]) -> list[Party]:

@@ -81,6 +81,12 @@ class Sender:
         return self.has_rewritten_envelope or bool(self.earlier_recipients)
 
     @property
+    def is_circulated(self) -> bool:
+        """Through a list, or through an alias that does a list's work without its headers."""
+        addressed = self.header.get("to", "").count("@") + self.header.get("cc", "").count("@")
+        return self.is_from_list or (addressed > 1 and self.is_forwarded)
+
+    @property
     def has_rewritten_envelope(self) -> bool:
         """By the Sender Rewriting Scheme."""
         return (self.envelope or "").startswith(("srs0", "srs1"))

@@ -159,7 +159,12 @@ def _kinds(
     close = [
         *(letter.facts.author for letter in letters[:1]),
         *(party for letter in letters for party in letter.facts.recipients),
-        *(facts.author for source in wanted.values() for facts in source.read_facts),
+        *(
+            facts.author
+            for source in wanted.values()
+            for facts in source.read_facts
+            if source.vouched or not facts.is_circulated
+        ),
         *(facts.author for facts in read if facts.is_inside),
     ]
     correspondents = written_to.keys() | {source.read_facts[0].author.address for source in wanted.values()}
@@ -171,7 +176,7 @@ def _kinds(
         (50, ((Role.CARRIER, facts.carrier) for facts in read if facts.carrier)),
         (600, ((Role.SEEN, party.domain) for party in (*close, *(facts.author for facts in read)))),
         (500, _names_and_shapes(close)),
-        (200, ((Role.SHORTENED, each) for party in close for each in party.shortened)),
+        (200, ((Role.SHORTENED, each) for party in close for each in party.shortened[1:])),
         (100, _habits(wanted.values())),
         (50, ((Role.SEEN, party.address) for party in (*close[:1], *(facts.author for facts in read)))),
         (50, ((Role.SEEN, identity) for identity, source in ranked if identity not in wanted)),
@@ -197,10 +202,12 @@ def _wanted(wanted: dict[int, Source]) -> Iterator[Entry]:
         yield from ((Role.WAY, facts.way) for facts in source.read_facts if facts.way != identity)
 
 
-def _names_and_shapes(parties: Iterable[Party]) -> Iterator[Entry]:
+def _names_and_shapes(parties: Sequence[Party]) -> Iterator[Entry]:
+    """A name with several addresses at one domain is a newsletter's or a service's, and will have more."""
+    addresses = Counter((name, domain) for _, name, domain in {party[:3] for party in parties})
     for party in parties:
         yield Role.SHAPE, party.shape
-        if party.name:
+        if party.name and addresses[party.name, party.domain] < FEWEST_FOR_A_HABIT:
             yield Role.NAME, party.name
 
 
