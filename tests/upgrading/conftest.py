@@ -1,0 +1,4 @@
+from tests.hub.conftest import postgres
+from tests.upgrading.released import released
+
+__all__ = ["postgres", "released"]

@@ -1,0 +1,93 @@
+"""Hosts that share a hub are upgraded one at a time."""
+
+import pytest
+
+from milterd.core.evidence import Evidence
+from milterd.store.database import Table
+from milterd.store.records import is_outdated
+from tests.servers.postgres import sql
+from tests.servers.process import wait_until
+from tests.sites import ANN, BOB, message, messages
+from tests.upgrading.released import OldHost, judged
+
+GARDEN, CHESS, BOATS = (message(topic, 0) for topic in ("garden", "chess", "boats"))
+JUNK = (True, "personal")
+
+
+@pytest.fixture
+def hosts(postgres, released, open_path):
+    """The release runs on the mailbox hosts of Ann and of Bob, and on an MX with the rights it was told."""
+    postgres.empty()
+    a, b = (OldHost(open_path / name, released, postgres.url()) for name in "ab")
+    a.train(messages("work", 60), messages("pills", 60))
+    a.train(spam=[GARDEN], user=ANN)
+    b.train(spam=[GARDEN], user=BOB)
+    sql(postgres.url(), "GRANT SELECT ON milterd_hub, milterd_log, milterd_models TO mx")
+    return a, b, OldHost(open_path / "mx", released, postgres.url("mx"))
+
+
+def serve(start_daemon, host):
+    return start_daemon(listeners=["spamd"], config=host.config.read_text(), store=host.store)
+
+
+def test_mailbox_hosts_first(hosts, postgres, start_daemon):
+    a, b, mx = hosts
+    with mx.old_daemon() as address:
+        wait_until(lambda: judged(address, GARDEN, BOB) == JUNK)
+        a.upgrade().train(spam=[CHESS], user=ANN)
+        models = sql(postgres.url(), "SELECT model FROM milterd_models")
+        assert [is_outdated(model) for (model,) in models] == [False] * 3
+        assert a.holds(BOB) <= {Table.MODELS, Table.SHARES}
+        for user, raw in ((ANN, BOATS), (BOB, CHESS)):
+            done = b.attempt(*b.training(spam=[raw], user=user))
+            assert (done.status, "upgrade this host" in done.err) == (1, True)
+        assert b.verdicts([CHESS], BOB) == ["spam"]
+        assert judged(address, GARDEN, ANN) == JUNK
+    daemon = serve(start_daemon, mx.upgrade())
+    b.upgrade().catch_up()
+    a.catch_up()
+    for user, raws in ((ANN, [GARDEN, CHESS, BOATS]), (BOB, [GARDEN, CHESS])):
+        assert "learned 0 " in a.train(spam=raws, user=user)
+        assert a.evidence(user, *raws) == [Evidence.TAUGHT_SPAM] * len(raws)
+        assert a.status(user)["messages"]["taught_spam"] == len(raws)
+        daemon.wait_until(
+            lambda user=user, raws=raws: (
+                {judged(daemon.address["spamd"], raw, user) for raw in raws} == {JUNK}
+            ),
+            "the MX to have every lesson",
+        )
+    daemon.wait_until(lambda: sql(postgres.url(), "SELECT 1 FROM milterd_history"), "the MX's history")
+    assert "error=hub" not in daemon.log()
+
+
+def test_an_mx_first(hosts, postgres, start_daemon):
+    a, b, mx = hosts
+    with mx.old_daemon() as address:
+        wait_until(lambda: judged(address, GARDEN, BOB) == JUNK)
+    daemon = serve(start_daemon, mx.upgrade())
+    daemon.wait_for_log("upgrade a host whose role may write")
+    assert judged(daemon.address["spamd"], message("work", 900), BOB)[0] is False
+    b.train(spam=[CHESS], user=BOB)
+    a.upgrade().catch_up()
+    daemon.wait_until(lambda: judged(daemon.address["spamd"], CHESS, BOB) == JUNK, "the refitted models")
+
+
+def test_an_mx_that_may_write_refits_from_the_hubs_ledgers(hosts, postgres, start_daemon):
+    mx = hosts[2]
+    mx.use(postgres.url())
+    mx.catch_up()
+    daemon = serve(start_daemon, mx.upgrade())
+    assert judged(daemon.address["spamd"], GARDEN, BOB) == JUNK
+
+
+def test_a_host_that_is_upgraded_while_the_hub_is_down_refits_what_it_holds(hosts):
+    a, b, _ = hosts
+    with a.upgrade().cut_off():
+        a.train(spam=[CHESS], user=ANN)
+    assert a.verdicts([GARDEN, CHESS], ANN) == ["spam"] * 2
+    b.train(spam=[BOATS], user=ANN)
+    a.catch_up()
+    b.upgrade().catch_up()
+    assert [row["verdict"] for row in b.check([GARDEN, CHESS, BOATS], ANN)] == ["spam"] * 3
+    assert a.models() == b.models()
+    assert not any(map(is_outdated, b.models().values()))
