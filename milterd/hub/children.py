@@ -11,9 +11,11 @@ from milterd.hub.connection import CHANNEL, Hub, HubError
 from milterd.hub.following import take_page
 from milterd.hub.position import join
 from milterd.hub.publisher import Publisher
+from milterd.hub.rules import take_rules
 from milterd.learning.learner import Learner
 from milterd.serving.log import log
 from milterd.serving.screener import Screener
+from milterd.store import rules
 from milterd.store.database import Table
 
 RETRY_SECONDS = 0.5
@@ -56,7 +58,7 @@ class HubChild(ABC):
 
 
 class Follower(HubChild):
-    """Keeps the store's models up to date."""
+    """Keeps the store's models and rules up to date."""
 
     def __init__(self, screener: Screener, url: str, current_at: "memoryview[float]") -> None:
         super().__init__(screener, url)
@@ -70,8 +72,17 @@ class Follower(HubChild):
                 asked = time.monotonic()
                 if not take_page(hub, self._screener.store, self._report):
                     self._current_at[0] = asked
-                    self._note(None)
+                    self._note(self._take_rules(hub))
                     hub.wait_for_notice(POLL_SECONDS)
+
+    def _take_rules(self, hub: Hub) -> str | None:
+        """Returns why it could not. A role that may not read them still gets the models."""
+        try:
+            if schema.version_of(hub) > 1:
+                take_rules(hub, self._screener.store)
+        except HubError as error:
+            return str(error)
+        return None
 
 
 class Sender(HubChild):
@@ -80,7 +91,7 @@ class Sender(HubChild):
     def _step(self) -> None:
         store = self._screener.store
         with store.read() as transaction:
-            has_work = transaction.count(Table.UNSENT)
+            has_work = transaction.count(Table.UNSENT) or rules.has_unsent(transaction)
         if not has_work:
             return time.sleep(LOOK_SECONDS)
         with Publisher(self._url, Learner(store, self._screener.settings), self._report) as publisher:

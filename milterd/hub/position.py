@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple
 
 from milterd.hub.connection import Hub
+from milterd.store import rules
 from milterd.store.database import Store, Table, Transaction
 from milterd.store.lineage import JOINED, Lineage, read_lineage, write_lineage
 from milterd.store.state import read_meta, read_status, write_meta
@@ -57,6 +58,7 @@ def _start_over(store: Store, old: Position) -> Position:
     def start_over(transaction: Transaction) -> Position:
         if read_position(transaction) == old:  # or another process has done it
             write_meta(transaction, JOINED, Position())
+            rules.start_over(transaction)
             for owner in {*transaction.keys(Table.STANDINGS), *transaction.keys(Table.LINEAGES)}:
                 lineage, standing = read_lineage(transaction, owner), read_status(transaction, owner)
                 if standing.revision and not lineage.versions:

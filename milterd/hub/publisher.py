@@ -14,6 +14,7 @@ from milterd.hub.connection import Hub, HubError, parse_url
 from milterd.hub.following import take_page
 from milterd.hub.merging import MalformedError, merge
 from milterd.hub.position import checked_position, join
+from milterd.hub.rules import send_rules, take_rules
 from milterd.hub.sending import push
 from milterd.hub.shares import fetch_shares
 from milterd.learning.learner import Learner
@@ -73,6 +74,7 @@ class Publisher(Peers):
     def catch_up(self) -> None:
         while take_page(self._hub, self._store, self._report):
             pass
+        take_rules(self._hub, self._store)
         self.send()
 
     @_if_up
@@ -90,6 +92,8 @@ class Publisher(Peers):
     @_if_up
     def send(self, owners: Collection[bytes] | None = None) -> None:
         """The site goes last, so that a merge of it sees what the mailboxes now share."""
+        if owners is None:
+            send_rules(self._hub, self._store)
         refused: set[bytes] = set()
         while unsent := sorted(self._unsent(owners) - refused):
             batch = [owner for owner in unsent if owner != SITE] or unsent

@@ -4,7 +4,7 @@ The first host that may write does that, in one transaction. From then on a host
 treats the hub as down: it learns into its own store, and sends that once it has been upgraded.
 """
 
-from milterd.hub import history
+from milterd.hub import history, rules
 from milterd.hub.connection import Hub, HubError
 
 VERSION = 2
@@ -32,7 +32,7 @@ FIRST_TABLES = """
 """
 # What an MX needs of the tables that schema 2 adds. Whoever reads the models gets it in the upgrade,
 # and any other right to the models holds for these tables too.
-MX_RIGHTS = {"milterd_history": "SELECT, INSERT"}
+MX_RIGHTS = {"milterd_rules": "SELECT", "milterd_history": "SELECT, INSERT"}
 GRANTS = """
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
@@ -72,6 +72,7 @@ def _upgrade(hub: Hub, version: int, scheme: str) -> None:
         hub.run(FIRST_TABLES)
         hub.run("UPDATE milterd_hub SET scheme = %s", scheme)
     if version < 2:
+        hub.run(rules.TABLES)
         hub.run(history.TABLES)
         for role, right in hub.run(GRANTS):  # regrole has quoted the name
             for table, rights in MX_RIGHTS.items():

@@ -20,6 +20,7 @@ from milterd.core.sightings import Entry
 from milterd.store.database import SITE, Store, StoreError, Table, Transaction
 from milterd.store.lineage import Lineage, note_change, read_lineage, write_lineage
 from milterd.store.records import is_outdated
+from milterd.store.rules import erase_rules
 
 STORED_TERM = np.dtype("<u4")
 ERASED = "erased"  # in Table.META: how many users, so that `backup` can tell this from a loss
@@ -179,6 +180,8 @@ def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
         return False
     if change.erase:
         erase(transaction, owner)
+    if change.erase and not change.merge:  # the host that forgot the user has sent this by itself
+        erase_rules(transaction, owner)
     if change.merge:
         write_lineage(transaction, owner, change.merge.after, change.merge.unsent)
     elif change.erase or change.status:

@@ -58,7 +58,7 @@ def test_a_dead_hosts_share_is_picked_up(cluster):
     share_mailboxes(cluster)
 
     def get_stuck():
-        night._prepare = lambda *_: time.sleep(60)
+        night.scan_or_fail = lambda *_: time.sleep(60)
 
     stuck = start_night(cluster.a, get_stuck)
     wait_until(lambda: cluster.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"), "a claim")

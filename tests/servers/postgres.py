@@ -12,7 +12,7 @@ import psycopg
 from tests.servers.process import Process, free_port, open_directory, require
 
 PASSWORD = "hunter2-of-the-hub"
-READ_ONLY_TABLES = "milterd_hub, milterd_log, milterd_models"
+READ_ONLY_TABLES = "milterd_hub, milterd_log, milterd_models, milterd_rules"
 
 
 class Postgres:
