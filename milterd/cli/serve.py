@@ -17,6 +17,7 @@ import gc
 import time
 from functools import partial
 
+from milterd.cli.hosts import peers_of
 from milterd.config import load_settings
 from milterd.config.endpoint import parse_endpoint
 from milterd.config.listeners import NAMES, field_of
@@ -29,6 +30,7 @@ from milterd.daemon.supervisor import Supervisor, hold_signals
 from milterd.daemon.worker import ProtocolFactory
 from milterd.serving.log import log
 from milterd.serving.screener import Screener, warm_up
+from milterd.serving.upgrader import Upgrader
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +77,7 @@ def _serve(
     for problem in problems:
         children.report("config", f"{problem}; the other listeners go on")
     children.add_servers(partial(_protocol_factory, children))
+    children.add_helper("upgrader", lambda screener: Upgrader(screener, children.refits, peers_of).run)
     if settings.hub:
         _add_hub_children(children, settings.hub, sends=any(each.name == "spamd-tell" for each in listeners))
     supervisor = Supervisor(children.all, children.report)
@@ -86,12 +89,13 @@ def _serve(
 
 
 def _add_hub_children(children: Children, url: str, sends: bool) -> None:
-    from milterd.hub.children import Follower, Sender
+    from milterd.hub.children import Follower, HistoryExchange, Sender
     from milterd.hub.connection import parse_url
 
     parse_url(url)
     children.hub_current_at[0] = time.monotonic()
     children.add_helper("hub follower", lambda screener: Follower(screener, url, children.hub_current_at).run)
+    children.add_helper("hub history", lambda screener: HistoryExchange(screener, url).run)
     if sends:
         children.add_helper("hub sender", lambda screener: Sender(screener, url).run)
 

@@ -1,13 +1,14 @@
 """The one rule that turns an address or login into a mailbox name, in scoring and learning alike."""
 
 from contextlib import suppress
-from functools import lru_cache
 
 from milterd.core.settings import Settings
 
 MAX_ADDRESS = 320  # RFC 5321 allows 254
 MAX_ALIAS_STEPS = 16
 MAX_TARGETS = 1000  # Postfix's virtual_alias_expansion_limit
+
+_known: dict[int, tuple[tuple[str, ...], frozenset[str]]] = {}
 
 
 def mailbox_of(address: str, settings: Settings) -> str:
@@ -107,9 +108,16 @@ def spellings(domain: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-@lru_cache(8)
 def _spelled_out(domains: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(spelling for domain in domains for spelling in spellings(domain))
+    """Remembered by identity, since hashing a hoster's list would cost each message its length."""
+    if (known := _known.get(id(domains))) is None:
+        if len(_known) >= 8:
+            _known.clear()
+        known = _known[id(domains)] = (
+            domains,
+            frozenset(each for domain in domains for each in spellings(domain)),
+        )
+    return known[1]
 
 
 def _split(address: str, default_domain: str | None) -> tuple[str, str]:

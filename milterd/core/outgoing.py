@@ -5,24 +5,15 @@ from inside the site. But that mail is for the site's domains, and outgoing mail
 """
 
 from collections.abc import Sequence
-from ipaddress import ip_address, ip_network
+from functools import lru_cache
 from itertools import zip_longest
 
 from milterd.core.addresses import is_in_domains
 from milterd.core.delivery import Delivery
+from milterd.core.senders.hops import is_inside
 from milterd.core.settings import Settings
 
 LOOPBACK = ("127.0.0.1", "::1")
-INSIDE = (
-    "127.0.0.0/8",
-    "10.0.0.0/8",
-    "172.16.0.0/12",
-    "192.168.0.0/16",
-    "169.254.0.0/16",
-    "::1",
-    "fc00::/7",
-    "fe80::/10",
-)
 # Sendmail's sendmail(1) hands mail to the daemon over SMTP, with a Received header that names a local user.
 SUBMITTED_TO_SENDMAIL = b"Received: (from "
 
@@ -48,20 +39,18 @@ def _is_outgoing(
     if is_on_this_host and delivery.content.startswith(SUBMITTED_TO_SENDMAIL):
         return True
     if not domains:  # the host's own name is then all that is known to be the site's
-        domains = (client.server, "localhost")
+        domains = _names_of(client.server)
         if not (is_on_this_host and is_in_domains(sender, domains)):
             return False
     for now, before in zip_longest(envelope.recipients, before_aliases, fillvalue=""):
         if not (is_in_domains(now, domains) or is_in_domains(before, domains)):
             return is_on_this_host or (
-                is_in_domains(sender, domains) and (may_have_login or _is_inside(client.address, settings))
+                is_in_domains(sender, domains)
+                and (may_have_login or is_inside(client.address, settings.trust.networks))
             )
     return False
 
 
-def _is_inside(address: str, settings: Settings) -> bool:
-    try:
-        parsed = ip_address(address)
-    except ValueError:
-        return False
-    return any(parsed in ip_network(each, strict=False) for each in (*INSIDE, *settings.trust.networks))
+@lru_cache(8)
+def _names_of(server: str) -> tuple[str, ...]:
+    return server, "localhost"

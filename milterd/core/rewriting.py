@@ -1,4 +1,7 @@
-"""Removes and adds our headers in a message's bytes, and changes nothing else, so that DKIM holds."""
+"""Removes and adds our headers in a message's bytes (RFC 5322 2.2).
+
+Nothing else changes, so DKIM holds, unless the site asks for a tag in the Subject.
+"""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +12,8 @@ from milterd.core.headers import own_header_names
 
 EMPTY_LINE = re.compile(rb"\n\r?\n")
 NEXT_FIELD = re.compile(rb"\n(?![ \t])|\Z")
+SUBJECT = re.compile(rb"^Subject[ \t]*: ?(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.MULTILINE)
+MAX_LINE = 998  # RFC 5322 2.1.1
 LEAD = re.compile(rb"[ \t]|From (?![ \t]*:)")
 
 
@@ -20,12 +25,21 @@ class Unmarked(NamedTuple):
     body: memoryview
     newline: bytes
 
-    def marked_head(self, headers: Iterable[tuple[str, str]]) -> bytes:
+    def marked_head(self, headers: Iterable[tuple[str, str]], subject_tag: str = "") -> bytes:
         """Everything up to the body, with these headers on top."""
+        head = self.head
+        if subject_tag and (subject := SUBJECT.search(head)):
+            head = (
+                head[: subject.start(1)]
+                + tagged(subject[1], subject_tag, self.newline)
+                + head[subject.end() :]
+            )
+        elif subject_tag:
+            headers = [*headers, ("Subject", subject_tag)]
         lines = [f"{name}: {value}".rstrip().encode() + self.newline for name, value in headers]
         if lines and self.lead[-1:] not in b"\n":  # the message ends within its lead
             lines.insert(0, self.newline)
-        return b"".join([self.lead, *lines, self.head])
+        return b"".join([self.lead, *lines, head])
 
 
 def unmark(raw: bytes, prefix: str) -> Unmarked:
@@ -36,6 +50,14 @@ def unmark(raw: bytes, prefix: str) -> Unmarked:
         start = field.end()
     end = head_end(raw, start)
     return Unmarked(raw[:start], _without_own(raw[start:end], prefix), memoryview(raw)[end:], newline)
+
+
+def tagged(subject: bytes, tag: str, newline: bytes = b"\n") -> bytes:
+    """Encoded words stay as they are (RFC 2047 5), and a tag that is there is not repeated."""
+    if subject.lstrip().startswith(tag.encode()):
+        return subject
+    is_long = len(f"Subject: {tag} ") + len(subject.partition(b"\n")[0]) > MAX_LINE
+    return tag.encode() + (newline if is_long else b"") + b" " + subject
 
 
 def head_end(raw: bytes, start: int = 0) -> int:

@@ -15,6 +15,7 @@ from milterd.daemon.worker import ProtocolFactory, Worker
 from milterd.learning.parallel import cores
 from milterd.serving.log import log
 from milterd.serving.metrics import ERRORS, ErrorKind, Meter, shared_floats
+from milterd.serving.refit_queue import RefitQueue
 from milterd.serving.screener import Screener
 
 HUNG_SECONDS = 20  # below Postfix's milter_command_timeout
@@ -33,6 +34,7 @@ class Children:
         self._listeners, self._load_settings = listeners, load_settings
         self._connections = _connections_allowed(listeners)
         self.reloader = Reloader(self._fitted(settings), self._load, self.report)
+        self.refits = RefitQueue()
         self.meters = [Meter()]
         self.all: list[Child] = []
         self.hub_current_at = shared_floats(1)  # when the store last had all that the hub had; 0 without one

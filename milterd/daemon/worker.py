@@ -58,6 +58,7 @@ class Worker:
         for server in servers:
             server.close()
         await self._drain()
+        self._screener.stop()
 
     def _tick(self) -> None:
         self._screener.keeper.check()

@@ -1,6 +1,18 @@
-"""Hands copies to the next hop over SMTP, pipelined (RFC 2920), on connections that are reused."""
+"""Hands copies to the next hop over SMTP, pipelined (RFC 2920), on connections that are reused.
+
+SMTP has no way to ask for two things that the filter needs. So it asks by its name in EHLO, which the
+lines of conf/postfix/filter.master.cf turn into Postfix's access(5) actions:
+
+    hold.milterd.invalid                  HOLD the copy
+    bob=example.com.to.milterd.invalid    REDIRECT the copy to bob@example.com
+
+With the second, RCPT can name the alias that the message was sent to. Postfix then shows that alias in
+X-Original-To and in its log, as it does without a filter.
+"""
 
 import asyncio
+import re
+import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,12 +26,17 @@ COMMAND_SECONDS = 30
 MESSAGE_SECONDS = 240
 KEEP_SECONDS = 5  # each idle connection ties up a process of the next hop
 MAX_IDLE = 10  # as many as Postfix opens to us
+RETURN_PORT = "milterd-return"  # in the banner of a next hop that has those lines
+HOLD_NAME = "hold.milterd.invalid"
+PLAIN_ADDRESS = re.compile(r"[\w.+=-]{1,64}@[a-z0-9.-]{1,160}", re.ASCII | re.IGNORECASE)
 
 
 class Envelope(NamedTuple):
     xforward: Mapping[str, str]
     sender: Path
     recipient: Path
+    alias: str = ""  # that led to the recipient
+    hold: bool = False
 
 
 class NextHop:
@@ -29,6 +46,18 @@ class NextHop:
 
     async def send(self, envelope: Envelope, content: Sequence[bytes | memoryview]) -> Reply:
         """The reply to the dot-stuffed `content`, or the refusal before it. OSError if there is neither."""
+        reply = await self._try(envelope, content)
+        if reply.command.startswith("MAIL") and reply.code in (500, 501):
+            # Postfix takes any sender from sendmail(1), but over SMTP none that a bounce could not reach.
+            envelope = envelope._replace(sender=envelope.sender._replace(address=""))
+            reply = await self._try(envelope, content)
+        if envelope.alias and reply.command.startswith(
+            f"RCPT TO:<{envelope.alias}>"
+        ):  # as before Postfix 3.7
+            reply = await self._try(envelope._replace(alias=""), content)
+        return reply
+
+    async def _try(self, envelope: Envelope, content: Sequence[bytes | memoryview]) -> Reply:
         client, reply = await self._begin(envelope)
         try:
             if reply.code == 354:
@@ -82,13 +111,13 @@ class NextHop:
 async def _open_transaction(client: SmtpClient, envelope: Envelope) -> Reply:
     """The reply to DATA, or the first refusal. XFORWARD only informs logs, so it may be refused."""
     try:
-        if not client.greeted:
-            await client.greet(COMMAND_SECONDS)
+        name, recipient = _request(envelope, await client.await_banner(COMMAND_SECONDS))
+        await client.say_hello(name, COMMAND_SECONDS)
         offers = client.extensions
         optional = list(xforward_commands(envelope.xforward, offers.get("XFORWARD", [])))
         mail, rcpt = (
             envelope.sender.command("MAIL FROM", offers),
-            envelope.recipient.command("RCPT TO", offers),
+            recipient.command("RCPT TO", offers),
         )
         commands = [*optional, mail, rcpt, "DATA"]
         if pipelined := "PIPELINING" in offers:
@@ -102,4 +131,18 @@ async def _open_transaction(client: SmtpClient, envelope: Envelope) -> Reply:
     except BaseException:
         client.transport.abort()
         raise
-    return reply
+    return reply._replace(command=command)
+
+
+def _request(envelope: Envelope, banner: str) -> tuple[str, Path]:
+    """The name for EHLO, and the recipient for RCPT."""
+    recipient, alias = envelope.recipient, envelope.alias
+    if envelope.hold:
+        return HOLD_NAME, recipient
+    if (
+        RETURN_PORT in banner
+        and PLAIN_ADDRESS.fullmatch(alias)
+        and PLAIN_ADDRESS.fullmatch(recipient.address)
+    ):
+        return recipient.address.replace("@", "=") + ".to.milterd.invalid", recipient._replace(address=alias)
+    return socket.gethostname(), recipient

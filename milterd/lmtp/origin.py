@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
+from milterd.core.addresses import is_in_domains, mailbox_of, policy_name_of
 from milterd.core.delivery import Client, Delivery, Envelope
 from milterd.core.outgoing import with_direction
 from milterd.core.rewriting import head_end
@@ -28,11 +29,30 @@ def delivery_of(
     address, name, helo, queue_id = (value_of(xforward, key) for key in ("ADDR", "NAME", "HELO", "IDENT"))
     server, is_ours = _trace(raw[:MAX_SEARCHED], queue_id)
     client = Client(address.lower().removeprefix("ipv6:"), name, helo, bool(is_ours), server)
-    envelope = Envelope(sender.address, tuple(each.address for each in recipients), queue_id)
+    envelope = Envelope(sender.address, tuple(_scored_as(each, settings) for each in recipients), queue_id)
     originals = [each.original for each in recipients]
     return with_direction(
         Delivery(raw, envelope, client), settings, originals, may_have_login=is_ours is None
     )
+
+
+def alias_of(recipient: Path, settings: Settings) -> str:
+    """The site's address that led to the recipient. A forwarder's ORCPT names one at another site."""
+    original, domains = recipient.original, settings.trust.domains
+    return (
+        original
+        if original != recipient.address and (not domains or is_in_domains(original, domains))
+        else ""
+    )
+
+
+def _scored_as(recipient: Path, settings: Settings) -> str:
+    """An address under a catch-all may have a policy of its own."""
+    if settings.policy_for and (original := recipient.original):
+        mailbox = mailbox_of(recipient.address, settings)
+        if mailbox_of(original, settings) == mailbox != policy_name_of(original, settings):
+            return original
+    return recipient.address
 
 
 def value_of(xforward: Mapping[str, str], name: str) -> str:

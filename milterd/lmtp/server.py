@@ -1,8 +1,9 @@
 """The LMTP side of the content filter (RFC 2033), on aiosmtpd's command loop.
 
 aiosmtpd's own MAIL, RCPT and DATA refuse DSN parameters, odd addresses and long lines for good, and
-give one reply however many recipients there are, so they are replaced. No reply here is ever a 5xx:
-Postfix would bounce the message, to a sender who is probably forged.
+give one reply however many recipients there are, so they are replaced. That takes some of its private
+members, so its version is pinned. No reply here is ever a 5xx: Postfix would bounce the message, to a sender
+who is probably forged.
 """
 
 import asyncio
@@ -15,9 +16,10 @@ from typing import AnyStr, cast
 from aiosmtpd.lmtp import LMTP
 
 from milterd.config.endpoint import Endpoint
+from milterd.lmtp.content import Content, Received
 from milterd.lmtp.next_hop import NextHop
 from milterd.lmtp.relay import Relay
-from milterd.lmtp.wire import EXTENSION_OF, XFORWARD_NAMES, Content, Path, parse_path, parse_xforward
+from milterd.lmtp.wire import EXTENSION_OF, XFORWARD_NAMES, Path, parse_path, parse_xforward
 from milterd.serving.screener import Screener
 
 MAX_RECIPIENTS = 1000  # Postfix sends 50 at a time
@@ -69,12 +71,14 @@ class Filter(LMTP):
         self.connection.heard()
         if self.has_room and not self.connection.hold(len(data)):
             self.has_room = False
-            self._drop_content()
+            self._spool_content()
         super().data_received(data)
 
     def connection_lost(self, error: Exception | None) -> None:
         self.connection.lost()
         super().connection_lost(error)
+        if self.content:
+            self.content.close()
         self.content = self._handler_coroutine = None  # each can hold a message until the next collection
 
     def _timeout_cb(self) -> None:
@@ -145,14 +149,14 @@ class Filter(LMTP):
         if not (self.sender and self.recipients):
             return await self.push(OUT_OF_ORDER)
         await self._send("354 Go ahead")
-        raw = await self._read_content()
-        if raw is None:
+        message = await self._read_content()
+        if message is None:
             for recipient in self.recipients:
                 self.relay.deferred(self.xforward, recipient, "too_large")
                 await self._send(NO_ROOM)
         else:
             self._reset_timeout(COPY_SECONDS * len(self.recipients))
-            async for reply in self.relay.replies(self.xforward, self.sender, self.recipients, raw):
+            async for reply in self.relay.replies(self.xforward, self.sender, self.recipients, message):
                 self.connection.heard()
                 await self._send(reply)
         self.commands = 0
@@ -163,12 +167,12 @@ class Filter(LMTP):
         await self.push("250 2.0.0 Ok")
         self._end_transaction()
 
-    async def _read_content(self) -> bytes | None:
+    async def _read_content(self) -> Received | None:
         """None if there was no room for it."""
         content, rest = Content(), None
         self.content = content
         if not self.has_room:
-            self._drop_content()
+            self._spool_content()
         while rest is None:
             chunk = await self._reader.read(WHOLE_BUFFER)
             if not chunk:
@@ -176,12 +180,12 @@ class Filter(LMTP):
             rest = content.feed(chunk)
         self.content = None
         self._reader.feed_data(rest)  # commands that were pipelined behind the dot
-        return None if content.dropped else content.take()
+        return content.take()
 
-    def _drop_content(self) -> None:
-        """At once, so that of several large messages that compete for room, some get through."""
+    def _spool_content(self) -> None:
+        """At once, so that the other large messages that compete for room get it."""
         if self.content:
-            self.content.drop()
+            self.content.spool()
             self.connection.release(self.connection.held)
 
     def _end_transaction(self) -> None:

@@ -1,7 +1,6 @@
 """One SMTP connection to the next hop. Any fault is an OSError, after which it is of no more use."""
 
 import asyncio
-import socket
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple, cast
@@ -12,6 +11,7 @@ MAX_UNREAD = 64 * 1024  # a reply line may have 512 bytes
 class Reply(NamedTuple):
     code: int
     lines: list[str]
+    command: str = ""  # that it answers, if it comes before the content
 
     def __str__(self) -> str:
         return f"{self.code} {self.lines[-1]}"
@@ -22,7 +22,8 @@ class SmtpClient(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.extensions: dict[str, list[str]] = {}
-        self.greeted = False
+        self.banner: str | None = None
+        self._helo_name = ""
         self.loop = asyncio.get_running_loop()
         self._replies: deque[Reply] = deque()
         self._lines: list[str] = []
@@ -31,16 +32,23 @@ class SmtpClient(asyncio.Protocol):
         self._fault: OSError | None = None
         self._arrival: asyncio.Future[None] | None = None
 
-    async def greet(self, seconds: float) -> None:
-        reply = await self.reply(seconds)
-        if reply.code == 220:
-            self.send([f"EHLO {socket.gethostname()}"])
-            reply = await self.reply(seconds)
-        if reply.code != 250:
+    async def await_banner(self, seconds: float) -> str:
+        if self.banner is None:
+            if (reply := await self.reply(seconds)).code != 220:
+                raise ConnectionError(f"it greets with {reply}")
+            self.banner = reply.lines[-1]
+        return self.banner
+
+    async def say_hello(self, name: str, seconds: float) -> None:
+        """Unless it has already, by that name."""
+        if name == self._helo_name:
+            return
+        self.send([f"EHLO {name}"])
+        if (reply := await self.reply(seconds)).code != 250:
             raise ConnectionError(f"it greets with {reply}")
         offers = (line.upper().split() for line in reply.lines[1:])
         self.extensions = {words[0]: words[1:] for words in offers if words}
-        self.greeted = True
+        self._helo_name = name
 
     @property
     def is_ready(self) -> bool:

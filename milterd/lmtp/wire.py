@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-END_OF_DATA = b"\r\n.\r\n"
 MAX_XFORWARD_LINE = 510  # XFORWARD_README: 512 with CRLF
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 # The parameters of MAIL and RCPT that are relayed, each with the extension that it belongs to.
@@ -71,38 +70,3 @@ def xforward_commands(attributes: Mapping[str, str], offered: list[str]) -> Iter
 def from_xtext(text: str) -> str:
     """RFC 3461 4, and for an address in UTF-8, RFC 6533 3."""
     return ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), text)
-
-
-def stuffed(lines: bytes) -> bytes:
-    """Doubles leading dots. Also after a bare LF, which many servers take for a line end."""
-    return (b"." if lines.startswith(b".") else b"") + lines.replace(b"\n.", b"\n..")
-
-
-class Content:
-    """Collects what follows DATA, a chunk at a time, whatever the length of its lines."""
-
-    def __init__(self) -> None:
-        self.buffer = bytearray(b"\r\n")  # the end of the DATA line, which an empty message's dot follows
-        self.dropped = False
-
-    def feed(self, chunk: bytes) -> bytes | None:
-        """None until the final dot has come; then the bytes behind it."""
-        searched = max(len(self.buffer) - len(END_OF_DATA), 0)
-        self.buffer += chunk
-        end = self.buffer.find(END_OF_DATA, searched)
-        if end < 0:
-            if self.dropped:
-                del self.buffer[: -len(END_OF_DATA)]
-            return None
-        rest = bytes(self.buffer[end + len(END_OF_DATA) :])
-        del self.buffer[end + 2 :]
-        return rest
-
-    def drop(self) -> None:
-        """From now on only looks for the end, so that both sides stay in step."""
-        self.dropped, self.buffer = True, self.buffer[-len(END_OF_DATA) :]
-
-    def take(self) -> bytes:
-        self.buffer = self.buffer.replace(b"\r\n.", b"\r\n")
-        message, self.buffer = bytes(memoryview(self.buffer)[2:]), bytearray()
-        return message

@@ -14,6 +14,7 @@ VERSION = 6
 OLDEST_VERSION = 2
 # For each name. Postfix scans the message anew for every deletion, so 100,000 would cost it minutes.
 MAX_DELETIONS = 1000
+MAX_VALUE = 65_000  # of a header that we send: Sendmail takes no packet over 64 KiB
 MAX_NAME = 320  # of an address or a host; RFC 5321 4.5.3.1 allows 256
 MAX_MACROS, MAX_MACRO_BYTES = 32, 2048  # that are read of one packet
 
@@ -56,6 +57,7 @@ def packet(command: bytes, payload: bytes = b"") -> bytes:
 
 
 CONTINUE = packet(b"c")
+HOLD = packet(b"q", b"Spam for an alias that forwards outside\0")
 REJECT = packet(b"y", b"550 5.7.1 Message rejected as spam\0")
 
 
@@ -113,6 +115,11 @@ def deletions(counts: Mapping[bytes, int]) -> bytes:
         for name, count in counts.items()
         for index in range(min(count, MAX_DELETIONS), 0, -1)
     )
+
+
+def change(name: bytes, value: bytes) -> bytes:
+    """Of the first header of that name."""
+    return packet(b"m", b"\0\0\0\1%b\0%b\0" % (name, value))
 
 
 def insertions(headers: Iterable[tuple[str, str]]) -> bytes:

@@ -31,12 +31,15 @@ def verdict_reply(request: Request, outcome: Outcome, prefix: str) -> list[bytes
 def _body(request: Request, outcome: Outcome, prefix: str) -> list[bytes | memoryview]:
     if request.verb in ("PROCESS", "HEADERS"):
         message = unmark(request.message, prefix)
-        head = message.marked_head(spam_headers(outcome, prefix))
+        head = message.marked_head(
+            spam_headers(outcome, prefix), outcome.verdict.subject_tag if outcome.verdict else ""
+        )
         return [head, message.body] if request.verb == "PROCESS" else [head]
     if not (verdict := outcome.verdict):
         return []
     if request.verb == "SYMBOLS":
-        return [f"MILTERD_{'SPAM' if verdict.is_spam else 'HAM'},MILTERD_{verdict.model.upper()}".encode()]
+        names = ("spam" if verdict.is_spam else "ham", verdict.model, *outcome.reasons)
+        return [",".join(f"MILTERD_{name.upper().replace('-', '_')}" for name in names).encode()]
     if request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and verdict.is_spam):
         # Anyone may ask in any user's name, so a report names no words.
         return [dict(spam_headers(outcome, prefix))[f"{prefix}-Status"].encode() + b"\n"]

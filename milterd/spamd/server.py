@@ -116,7 +116,10 @@ class Spamd(asyncio.Protocol):
 
     def _refuse(self, error: Exception) -> None:
         if isinstance(error, TooLargeError):
-            self.screener.record(Delivery(b""), "spamd", Outcome(None, ("too_large",)))
+            head = self.parser and self.parser.head
+            self.screener.record(
+                _delivery(head) if head else Delivery(b""), "spamd", Outcome(None, ("too_large",))
+            )
         elif not isinstance(error, RefusalError):
             self.screener.error("internal", error)
         elif error.code != os.EX_TEMPFAIL:

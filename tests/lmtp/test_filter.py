@@ -62,6 +62,9 @@ def test_each_refusal_defers_its_own_recipient_only(daemon, client, hop):
     assert client.send(HAM, ALICE, CAROL, BOB) == ["451", "250", "451"]
     assert [copy.commands[-1] for copy in hop.copies] == [f"RCPT TO:<{CAROL}>"]
     assert daemon.metric("milterd_deferred_total") == 2
+    assert daemon.metric("milterd_messages_total") == 1
+    daemon.wait_for_log(f"user={BOB} action=defer")
+    assert f"user={ALICE} verdict=" not in daemon.log()
 
 
 def test_a_copy_refused_for_good_is_tried_once_without_our_headers(daemon, client, hop):

@@ -11,7 +11,7 @@ from milterd.serving.connections import MAX_MESSAGE_BYTES, MIB
 from tests.lmtp.peers import Client
 from tests.servers.milterd import peak_memory
 from tests.servers.process import connect
-from tests.two_users import ALICE, BOB, HAM, SPAM, is_flagged
+from tests.two_users import ALICE, BOB, HAM, SPAM, is_flagged, values
 from tests.unharmed import daemon_unharmed
 
 
@@ -68,7 +68,15 @@ def test_huge_messages_are_scored_and_come_through_whole(client, hop, line, line
     assert is_flagged(hop.copies[0].content[:2000])
 
 
-def test_a_message_over_the_limit_is_deferred_and_the_session_stays_in_step(client, hop):
+def test_a_message_too_large_for_memory_is_scored_and_comes_through_whole(client, hop):
+    message = SPAM + (b"." + b"a" * MIB + b"\r\n") * (MAX_MESSAGE_BYTES // MIB + 1)
+    assert client.send(b"X-Spam-Flag: NO\r\n" + message, BOB) == ["250"]
+    whole = hop.copies[0].content.endswith(message)
+    assert whole
+    assert values(hop.copies[0].content[:2000], "X-Spam-Flag") == ["YES"]
+
+
+def test_endless_headers_are_deferred_and_the_session_stays_in_step(client, hop):
     client.begin(ALICE, BOB)
     for _ in range(MAX_MESSAGE_BYTES // MIB + 1):
         client.socket.sendall(b"a" * MIB)
@@ -77,14 +85,15 @@ def test_a_message_over_the_limit_is_deferred_and_the_session_stays_in_step(clie
     assert len(hop.copies) == 1
 
 
-def test_of_more_large_messages_than_there_is_room_for_some_get_through(daemon):
+def test_more_large_messages_than_there_is_room_for_all_get_through(daemon):
     with ExitStack() as stack:
         clients = [stack.enter_context(Client(daemon.address["lmtp"])) for _ in range(8)]
         for client in clients:
             client.begin(ALICE)
+            client.socket.sendall(HAM)
         for client in clients * 40:
             client.socket.sendall(b"a" * MIB)
-        assert {client.finish(b"\r\n")[0] for client in clients} == {"250", "451"}
+        assert {client.finish(b"\r\n")[0] for client in clients} == {"250"}
 
 
 def test_abandoned_large_messages_leave_no_memory_behind(daemon):

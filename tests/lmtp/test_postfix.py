@@ -21,14 +21,14 @@ from tests.two_users import ALICE, BOB, CAROL, HAM, NEWSLETTER, SPAM, copy_of_st
 
 @pytest.fixture
 def start_site(start_daemon, start_postfix, open_path):
-    def start(*arguments, main_cf="", milter=False, next_hop=None, back=None):
+    def start(*arguments, main_cf="", milter=False, next_hop=None, back=None, edits=()):
         back = back or free_address()
         store, listeners = copy_of_store(open_path), ["lmtp", "milter"]
         daemon = start_daemon("--next-hop", next_hop or back, *arguments, listeners=listeners, store=store)
         main = snippet("postfix/filter.main.cf", {"127.0.0.1:10025": daemon.address["lmtp"]})
         if milter:
             main += snippet("postfix/milter.main.cf", {"127.0.0.1:8895": daemon.address["milter"]})
-        master = snippet("postfix/filter.master.cf", {"127.0.0.1:10026": back})
+        master = snippet("postfix/filter.master.cf", {"127.0.0.1:10026": back, **dict(edits)})
         return daemon, start_postfix(main + main_cf, master)
 
     return start
@@ -107,6 +107,42 @@ def test_whatever_postfix_has_accepted_gets_through(start_site):
     wait_until(lambda: not postfix.queue(), "an empty queue", explain=postfix.log)
     assert daemon.metric("milterd_messages_total") == len(odd) + 1
     assert daemon.metric("milterd_deferred_total") == daemon.metric("milterd_errors_total") == 0
+
+
+def test_an_alias_is_delivered_as_without_the_filter(start_site, start_postfix, open_path):
+    def heads(start, name):
+        (boxes := open_path / name).mkdir()
+        os.chown(boxes, 65534, 65534)
+        postfix = start(f"""
+virtual_alias_maps = inline:{{ {{crew@example.com = {ALICE}, Bob+a=b@example.com}} }}
+virtual_mailbox_domains = example.com
+virtual_mailbox_base = {boxes}
+virtual_mailbox_maps = static:all/
+virtual_uid_maps = static:65534
+virtual_gid_maps = static:65534""")
+        postfix.send(HAM, "Crew@example.com", CAROL)
+        wait_until(lambda: len([*boxes.glob("all/new/*")]) == 3, explain=postfix.log)
+        assert "warning" not in postfix.log()
+        copies = [path.read_bytes() for path in boxes.glob("all/new/*")]
+        return sorted(re.sub(rb"(?m)^(X-Spam-\w+|Received):.*\n(\t.*\n)*", b"", copy) for copy in copies)
+
+    filtered = heads(lambda main_cf: start_site(main_cf=main_cf)[1], "filtered")
+    assert filtered == heads(start_postfix, "plain")
+    assert sum(b"X-Original-To: Crew@example.com" in copy for copy in filtered) == 2
+
+
+def test_a_postfix_without_inline_patterns_delivers_to_the_final_recipient(start_site):
+    aliases = f"virtual_alias_maps = inline:{{ crew@example.com={BOB} }}"
+    _, postfix = start_site(main_cf=aliases, edits={"regexp:{": "regexp:/missing{"})
+    postfix.send(HAM, "crew@example.com")
+    assert postfix.delivered()[0].recipients == [BOB]
+
+
+def test_a_sender_that_only_sendmail_1_accepts_does_not_hold_up_its_mail(start_site):
+    _, postfix = start_site(main_cf="smtputf8_enable = yes")
+    for sender in ("a@b..org", "root@(none)", b"j\xf6rg@example.org"):
+        postfix.submit(HAM, "-f", sender, BOB)
+        assert postfix.delivered()[0].content.endswith(HAM)
 
 
 def test_mail_sent_with_a_login_passes_unscored(start_site):

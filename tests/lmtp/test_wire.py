@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.lmtp import wire
+from milterd.lmtp.content import Content, stuffed
 
 LINES = st.lists(st.lists(st.sampled_from([b".", b"a", b"\r", b"\0", b"\xff"]), max_size=4).map(b"".join))
 
@@ -10,26 +11,38 @@ LINES = st.lists(st.lists(st.sampled_from([b".", b"a", b"\r", b"\0", b"\xff"]), 
 @given(LINES, st.integers(1, 40), st.sampled_from([b"", b"QUIT\r\n", b".\r\n"]))
 def test_content_survives_stuffing_and_any_cutting(lines, step, behind):
     message = b"".join(line + b"\r\n" for line in lines)
-    stream, content = wire.stuffed(message) + b".\r\n" + behind, wire.Content()
+    stream, content = stuffed(message) + b".\r\n" + behind, Content()
     for start in range(0, len(stream), step):
         if (rest := content.feed(stream[start : start + step])) is not None:
             break
-    assert (content.take(), rest + stream[start + step :]) == (message, behind)
+    assert (content.take().raw, rest + stream[start + step :]) == (message, behind)
 
 
 def test_a_dot_between_bare_line_feeds_ends_nothing_on_either_side():
-    content = wire.Content()
+    content = Content()
     assert content.feed(b"a\n.\nb\n.\r\nc\r\n.\nd") is None
-    assert wire.stuffed(b"a\n.\r\nMAIL") == b"a\n..\r\nMAIL"
+    assert stuffed(b"a\n.\r\nMAIL") == b"a\n..\r\nMAIL"
 
 
-def test_dropped_content_keeps_nothing_but_still_finds_the_end():
-    content = wire.Content()
+@given(st.lists(st.sampled_from([b".", b"a", b"\r\n", b"a\n"])), st.integers(1, 9), st.integers(0, 9))
+def test_content_in_a_file_goes_out_as_it_would_from_memory(pieces, step, spool_at):
+    message = b"".join([b"A: b\r\n", *pieces, b"\r\n"])
+    stream, content = message.replace(b"\r\n.", b"\r\n..") + b".\r\n", Content()
+    for number, start in enumerate(range(0, len(stream), step)):
+        if number == min(spool_at, 9 // step):
+            content.spool()
+        rest = content.feed(stream[start : start + step])
+    _, head, body = content.take()
+    assert (head + body, rest) == (stuffed(message), b"")
+
+
+def test_content_with_no_room_on_disk_is_dropped_but_its_end_is_found(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/nonexistent")
+    content = Content()
     content.feed(b"a" * 1000 + b"\r")
-    content.drop()
+    content.spool()
     assert content.feed(b"\n" + b"b" * 1000 + b"\r\n.") is None
-    assert len(content.buffer) <= 5
-    assert content.feed(b"\r\nQUIT") == b"QUIT"
+    assert (content.feed(b"\r\nQUIT"), content.take()) == (b"QUIT", None)
 
 
 @pytest.mark.parametrize(
