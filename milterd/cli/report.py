@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
+from milterd.cli.opening import open_upgraded
 from milterd.cli.status import MEANINGS
 from milterd.cli.terminal import Problems, printable
 from milterd.core.addresses import mailbox_of
@@ -29,7 +30,6 @@ from milterd.mailboxes.template import Home, homes_of, open_home
 from milterd.report.plots import Place
 from milterd.report.site import site_page
 from milterd.report.user import Filed, user_page
-from milterd.store.faults import open_store
 
 READ_MESSAGES = 2000  # the latest
 PLACES: dict[Role, Place] = {Role.KEPT: "kept", Role.JUNK: "in Junk"}
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.maildir and not arguments.user:
         raise MilterdError(f"{arguments.maildir}: a MAILDIR needs --user; name the page with --output")
     problems = Problems()
-    with open_store(settings.store) as store:
+    with open_upgraded(settings, arguments.user) as store:
         if arguments.user:
             mailbox = mailbox_of(arguments.user, settings)
             mail = _latest_mail(_home(mailbox, arguments, settings), settings, problems.report)

@@ -12,13 +12,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import printable, size_text
 from milterd.core.addresses import mailbox_of
 from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
 from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Store, Table, key_of
-from milterd.store.faults import open_store
 from milterd.store.state import read_status
 from milterd.store.summary import summarize
 
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    with open_store(settings.store) as store:
+    with open_upgraded(settings, arguments.user) as store:
         facts = _model_facts(store, None if arguments.user is None else mailbox_of(arguments.user, settings))
         if arguments.user is None:
             summary = summarize(store)

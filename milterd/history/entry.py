@@ -47,6 +47,15 @@ class Entry(NamedTuple):
         return "ham" if self.action == "accept" else "unscored" if self.action == "pass" else "spam"
 
     @property
+    def is_outgoing(self) -> bool:
+        return "authenticated" in self.reasons
+
+    @property
+    def owner(self) -> str:
+        """Whose it is to have erased."""
+        return storable((self.sender or "").lower() if self.is_outgoing else self.mailbox)
+
+    @property
     def domain(self) -> str:
         return domain_of(self.mailbox)
 

@@ -94,6 +94,8 @@ def daily(
 def _counted(cases: Iterable[Case]) -> dict[int, Tally]:
     days = defaultdict[int, dict[str, int]](lambda: defaultdict(int))
     for case in cases:
+        if case.entry.is_outgoing:
+            continue
         counts = days[day_of(case.entry.id)]
         counts[COLUMN_OF[case.entry.action]] += 1
         if case.mistake:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from milterd.history.database import Database
-from milterd.history.entry import Act, Case, Entry, packer, storable, unpack_act
+from milterd.history.entry import Act, Case, Entry, packer, unpack_act
 from milterd.history.keywords import start_volume, words_of
 from milterd.history.rates import COLUMN_OF, add_to_days, day_of
 from milterd.history.search import Query, id_at, search
@@ -30,12 +30,13 @@ def add_entries(database: Database, entries: Sequence[Entry], for_hub: bool) -> 
         "UPDATE volumes SET last_id = max(last_id, ?), bytes = bytes + ? WHERE number = ?",
         (entries[-1].id, sum(len(record) for _, _, record in records), volume),
     )
-    add_to_days(database, Counter((e.domain, day_of(e.id), COLUMN_OF[e.action]) for e in entries))
+    received = (entry for entry in entries if not entry.is_outgoing)
+    add_to_days(database, Counter((e.domain, day_of(e.id), COLUMN_OF[e.action]) for e in received))
     if for_hub:
         pairs = zip(entries, records, strict=True)
         _send(
             database,
-            [(storable(entry.mailbox), entry.time, VERDICT, record) for entry, (*_, record) in pairs],
+            [(entry.owner, entry.time, VERDICT, record) for entry, (*_, record) in pairs],
         )
     _match_early_acts(database, entries)
 
@@ -53,10 +54,12 @@ def add_acts(database: Database, acts: Sequence[Act], for_hub: bool) -> None:
 
 
 def erase_mailbox(database: Database, mailbox: str, until: float) -> int:
-    """What it had received by then. Returns how many verdicts that was. The domain's totals stay."""
+    """What it had received or sent by then. Returns how many verdicts that was. The domain's totals stay."""
     database.execute("PRAGMA secure_delete = ON")
-    entries = [case.entry for case in search(database, Query(mailbox, last=id_at(until)))]
-    for entry in reversed(entries):
+    received = search(database, Query(mailbox, last=id_at(until)))
+    sent = search(database, Query(sender=mailbox, verdict="unscored", last=id_at(until)))
+    entries = {entry for entry, _ in chain(received, sent) if mailbox in (entry.mailbox, entry.owner)}
+    for entry in sorted(entries, key=lambda entry: entry.id):
         [(volume,)] = database.execute("SELECT volume FROM verdicts WHERE id = ?", (entry.id,))
         index = f"keywords_{volume}"
         _insert(database, f"INTO {index} ({index}, rowid, words)", [("delete", entry.id, words_of(entry))])

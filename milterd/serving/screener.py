@@ -25,6 +25,7 @@ from milterd.serving import metrics
 from milterd.serving.connections import Connection, Connections
 from milterd.serving.log import escaped, log
 from milterd.serving.metrics import ErrorKind, Listener, Meter
+from milterd.serving.refit_queue import RefitQueue
 from milterd.serving.store_keeper import StoreKeeper
 from milterd.store.database import Store, StoreError
 from milterd.store.starter import starter_model
@@ -38,8 +39,8 @@ NO_HEADING = Heading()
 class Screener:
     """One for each process. It may be made before a fork; `start` it after."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, refits: RefitQueue | None = None) -> None:
+        self.settings, self._refits = settings, refits
         self.meter = Meter()
         self.connections = Connections(settings.listen, self.error)
         self.keeper = StoreKeeper(settings.store, partial(self.error, "store"))
@@ -135,13 +136,19 @@ class Screener:
                 self.meter.observe(metrics.LATENCY, listener, time.perf_counter() - started)
             conclude(outcome, NO_HEADING if isinstance(reading, str) else _heading(reading))
 
+        def score() -> None:
+            if len(delivery.content) <= INLINE_BYTES:
+                judge_now(_read(delivery, self.settings))
+            else:
+                reading = asyncio.wrap_future(self._readers.submit(_read, delivery, self.settings))
+                reading.add_done_callback(lambda done: judge_now(done.result()))
+
         if delivery.connection.is_ours and not self.settings.score_authenticated:
             conclude(Outcome(None, ("authenticated",)), NO_HEADING)
-        elif len(delivery.content) <= INLINE_BYTES:
-            judge_now(_read(delivery, self.settings))
+        elif self.keeper.is_upgrading and self._refits:
+            self._refits.when_refitted(self.keeper, self.settings, delivery.envelope.recipients, score)
         else:
-            reading = asyncio.wrap_future(self._readers.submit(_read, delivery, self.settings))
-            reading.add_done_callback(lambda done: judge_now(done.result()))
+            score()
 
     async def _screened(self, delivery: Delivery, listener: Listener) -> tuple[Outcome, Heading]:
         result: asyncio.Future[tuple[Outcome, Heading]] = asyncio.get_running_loop().create_future()
