@@ -1,4 +1,4 @@
-"""Fits a mailbox's model from its ledger, on top of the site's."""
+"""Fits a mailbox's model from its ledger, on top of the site's, and lists its correspondents."""
 
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from milterd.core.ledger import Bound
 from milterd.core.models import method_named
 from milterd.core.models.types import Model
 from milterd.core.scorer import Scorer
+from milterd.core.senders.table import table_of
 from milterd.learning.update import Update
 from milterd.scoring.models import personal_model, site_model
 from milterd.store.database import SITE, Table
@@ -16,6 +17,7 @@ from milterd.store.records import pack_model
 from milterd.store.state import read_status
 
 HEADER_ROOM = 512  # of a stored model, beside the method's arrays
+NO_METHOD = Model("none", {}, {})  # carries the correspondents of a mailbox that the site's model serves
 
 
 class MailboxUpdate(Update):
@@ -46,11 +48,14 @@ class MailboxUpdate(Update):
             return self._settle(None, fit, f"the method {wanted} needs a trained site model")
         limit = self._settings.learning.overlay_bytes
         model = method.fit_personal(site, lessons, max(limit - HEADER_ROOM, limit // 2)) if lessons else None
+        senders = table_of(lessons)
         if model is None:
-            return self._settle(None, fit, None)
-        record, held = pack_model(model), vetting.unsound(model)
-        if len(record) > limit:
-            held = f"it takes {len(record)} bytes, and learning.overlay_bytes is {limit}"
+            return self._settle(
+                pack_model(NO_METHOD._replace(senders=senders)) if senders else None, fit, None
+            )
+        record, held = pack_model(model._replace(senders=senders)), vetting.unsound(model)
+        if (size := len(record) - len(senders)) > limit:
+            held = f"it takes {size} bytes, and learning.overlay_bytes is {limit}"
         if compare and not held:
             old = personal_model(self._transaction, site, self._owner.decode(errors="replace"))
             held = vetting.clearly_worse(Scorer(site, model).opinions, Scorer(site, old).opinions, lessons)

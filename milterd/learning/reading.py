@@ -62,7 +62,7 @@ def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, lis
         for mail in ([item] if isinstance(item, Mail) else read_file(item, errors.append))
     )
     if attached:
-        mails = (each for mail in mails for each in _unwrapped(mail, errors.append))
+        mails = (each for mail in mails for each in _unwrapped(mail, settings, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
         examples = examples_of((mail.raw for mail in batch), settings)
         for mail, example in zip(batch, examples, strict=True):
@@ -70,11 +70,11 @@ def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, lis
     return is_spam, rows, errors
 
 
-def _unwrapped(report: Mail, on_error: OnError) -> list[Mail]:
+def _unwrapped(report: Mail, settings: Settings, on_error: OnError) -> list[Mail]:
     from milterd.mailboxes.attached import attached_messages
 
     try:
-        return attached_messages(report)
+        return attached_messages(report, settings)
     except SourceError as error:
         on_error(error)
         return []
