@@ -63,7 +63,7 @@ def _copy_state(store: Path, mailboxes: int, new_a_night: int) -> None:
         with opened.read() as transaction:
             standing = read_status(transaction, source)
             records = {
-                t: bytes(transaction.get(t, source) or b"") or None for t in OWNED if t != Table.STANDINGS
+                t: bytes(transaction.get(t, source) or b"") or None for t in OWNED if t != Table.STATUSES
             }
             needed = read_ledger(transaction, source).needed_terms()
             terms = {content: read_packed_terms(transaction, source, content) for content in needed}

@@ -9,7 +9,7 @@ from milterd.core.errors import MilterdError
 from milterd.hub import history, schema
 from milterd.hub.connection import CHANNEL, Hub, HubError
 from milterd.hub.following import take_page
-from milterd.hub.position import join
+from milterd.hub.progress import join
 from milterd.hub.publisher import Publisher
 from milterd.hub.rules import take_rules
 from milterd.learning.learner import Learner

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from milterd.hub import schema
 from milterd.hub.connection import Hub
 from milterd.hub.inspection import flaw_in
-from milterd.hub.position import Position, advance, checked_position, read_position
+from milterd.hub.progress import Progress, checked_progress, note_progress, read_progress
 from milterd.store.database import SITE, Store, Table, Transaction
-from milterd.store.lineage import Lineage, read_lineage, write_lineage
 from milterd.store.records import is_outdated
 from milterd.store.state import erase, name_of, read_ledger
+from milterd.store.versions import Versions, read_versions, write_versions
 
 PAGE = 500  # rows for each local commit
 ROWS = "SELECT seq, owner, version, changed, erased, checksum, model FROM milterd_models WHERE seq > %s"
@@ -31,19 +31,19 @@ def take_page(hub: Hub, store: Store, report: Callable[[str], None]) -> bool:
     """Returns whether there may be more."""
     if not schema.version_of(hub):
         return False
-    position = checked_position(hub, store)
+    progress = checked_progress(hub, store)
     with hub.transaction(snapshot=True):
-        mark = hub.run(
-            "SELECT seq, token FROM milterd_log WHERE seq > %s ORDER BY seq DESC LIMIT 1", position.models
+        log_row = hub.run(
+            "SELECT seq, token FROM milterd_log WHERE seq > %s ORDER BY seq DESC LIMIT 1", progress.models
         )
-        rows = list(map(Published._make, hub.run(f"{ROWS} ORDER BY seq LIMIT {PAGE}", position.models)))
+        rows = list(map(Published._make, hub.run(f"{ROWS} ORDER BY seq LIMIT {PAGE}", progress.models)))
         if not rows:
             return False
         reached, more = rows[-1].seq, len(rows) == PAGE
-        if more and not position.models:  # personal models are of no use without the site's
+        if more and not progress.models:  # personal models are of no use without the site's
             rows += map(Published._make, hub.run(f"{ROWS} AND owner = %s", reached, SITE))
     sound = [row for row in rows if _is_sound(row, report)]
-    taken = store.write(partial(_take, sound, position, reached, mark[0] if mark else position.mark))
+    taken = store.write(partial(_take, sound, progress, reached, log_row[0] if log_row else progress.log_row))
     return more or not taken
 
 
@@ -55,19 +55,23 @@ def _is_sound(row: Published, report: Callable[[str], None]) -> bool:
 
 
 def _take(
-    rows: Sequence[Published], old: Position, reached: int, mark: tuple[int, bytes], transaction: Transaction
+    rows: Sequence[Published],
+    old: Progress,
+    reached: int,
+    log_row: tuple[int, bytes],
+    transaction: Transaction,
 ) -> bool:
-    if read_position(transaction).models != old.models:
+    if read_progress(transaction).models != old.models:
         return False  # another process has got ahead
     for row in rows:
-        ours = read_lineage(transaction, row.owner)
-        if row.version in ours.versions[1:] or max(row.changed, row.erased) < ours.erased:
+        ours = read_versions(transaction, row.owner)
+        if row.version in ours.ids[1:] or max(row.changed, row.erased) < ours.erased:
             continue  # this host knows something newer
         if row.erased > ours.erased and not _has_news(transaction, row):
             erase(transaction, row.owner)
-            write_lineage(transaction, row.owner, Lineage(erased=row.erased), unsent=False)
+            write_versions(transaction, row.owner, Versions(erased=row.erased), unsent=False)
         _put_model(transaction, row.owner, row.model)
-    advance(transaction, mark, models=reached)
+    note_progress(transaction, log_row, models=reached)
     return True
 
 

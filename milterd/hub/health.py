@@ -4,7 +4,7 @@ from contextlib import closing
 
 from milterd.hub import schema
 from milterd.hub.connection import Hub, HubError
-from milterd.hub.position import is_in_log, read_position
+from milterd.hub.progress import is_in_log, read_progress
 from milterd.store.database import Store, Table
 from milterd.store.summary import HubState
 
@@ -16,13 +16,13 @@ BACKLOG = """
 
 def hub_state(url: str, store: Store) -> HubState:
     with store.read() as transaction:
-        position = read_position(transaction)
-        state = HubState(transaction.count(Table.UNSENT), position.at)
+        progress = read_progress(transaction)
+        state = HubState(transaction.count(Table.UNSENT), progress.at)
     try:
         with closing(Hub(url)) as hub:
             if not schema.version_of(hub):
                 return state._replace(is_empty=True)
-            taken = position.models if is_in_log(hub, position) else 0
+            taken = progress.models if is_in_log(hub, progress) else 0
             [(behind, seconds)] = hub.run(BACKLOG, taken, taken)
             return state._replace(behind=behind, lag=seconds or 0.0)
     except HubError as error:

@@ -10,7 +10,6 @@ from milterd.hub.sending import TERMS_A_STATEMENT
 from milterd.learning.learner import Learner
 from milterd.learning.types import HubCopy
 from milterd.store.database import SITE
-from milterd.store.lineage import Lineage
 from milterd.store.state import (
     name_of,
     terms_key,
@@ -18,6 +17,7 @@ from milterd.store.state import (
     unpack_status,
     unpack_terms,
 )
+from milterd.store.versions import Versions
 
 COPY = """
     SELECT lineage, standing, ledger, previous, checksum, model
@@ -45,7 +45,7 @@ def merge(hub: Hub, learner: Learner, owner: bytes) -> bool:
 def _download(hub: Hub, owner: bytes, held: set[int]) -> HubCopy:
     try:
         with hub.transaction(snapshot=True):
-            [(lineage, status, packed, previous, checksum, model)] = hub.run(COPY, owner)
+            [(versions, status, packed, previous, checksum, model)] = hub.run(COPY, owner)
             ledger = unpack_ledger(packed)
             keys = {terms_key(owner, content): content for content in ledger.needed_terms() - held}
             found = fetch_terms(hub, list(keys))
@@ -56,7 +56,7 @@ def _download(hub: Hub, owner: bytes, held: set[int]) -> HubCopy:
             previous and flaw_in(previous, owner == SITE, xxh3_64_digest(previous))
         )
         return HubCopy(
-            Lineage.unpack(lineage), unpack_status(status), ledger, terms, model, previous, not flaw
+            Versions.unpack(versions), unpack_status(status), ledger, terms, model, previous, not flaw
         )
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise MalformedError(f"the hub's state of {name_of(owner)} is malformed ({error!r})") from None

@@ -13,14 +13,14 @@ from milterd.hub import schema
 from milterd.hub.connection import Hub, HubError, parse_url
 from milterd.hub.following import take_page
 from milterd.hub.merging import MalformedError, merge
-from milterd.hub.position import checked_position, join
+from milterd.hub.progress import checked_progress, join
 from milterd.hub.rules import send_rules, take_rules
 from milterd.hub.sending import push
 from milterd.hub.shares import fetch_shares
 from milterd.learning.learner import Learner
 from milterd.learning.peers import Claim, Look, Peers
 from milterd.store.database import SITE, Table
-from milterd.store.lineage import Lineage, read_lineage
+from milterd.store.versions import Versions, read_versions
 
 OWNERS_A_COMMIT = 50
 NIGHT_SECONDS = 12 * 3600  # a visit to a mailbox that has not changed since counts for so long
@@ -64,7 +64,7 @@ class Publisher(Peers):
     def _connect(self, url: str) -> None:
         self._hub = Hub(url)
         schema.prepare(self._hub, self._learner.scheme)
-        checked_position(self._hub, self._store)
+        checked_progress(self._hub, self._store)
 
     def __exit__(self, *_: object) -> None:
         if hasattr(self, "_hub"):
@@ -82,7 +82,7 @@ class Publisher(Peers):
         rows = self._hub.run("SELECT owner, lineage FROM milterd_states WHERE owner = ANY(%b)", list(owners))
         with self._store.read() as transaction:
             behind = [
-                o for o, theirs in rows if not read_lineage(transaction, o).includes(Lineage.unpack(theirs))
+                o for o, theirs in rows if not read_versions(transaction, o).includes(Versions.unpack(theirs))
             ]
         for owner in behind:
             self._merge(owner)
@@ -98,7 +98,7 @@ class Publisher(Peers):
         while unsent := sorted(self._unsent(owners) - refused):
             batch = [owner for owner in unsent if owner != SITE] or unsent
             for start in range(0, len(batch), OWNERS_A_COMMIT):
-                checked_position(self._hub, self._store)
+                checked_progress(self._hub, self._store)
                 rivals = push(self._hub, self._store, batch[start : start + OWNERS_A_COMMIT])
                 refused.update(owner for owner in rivals if not self._merge(owner))
 

@@ -1,6 +1,6 @@
 """Carries allow and block rules between hosts. `store/rules.py` says which of two changes wins.
 
-Rows are numbered by the hub's one clock, like models: see `position.py`.
+Rows are numbered by the hub's one clock, like models: see `progress.py`.
 """
 
 import os
@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from milterd.hub.connection import CHANNEL, Hub
-from milterd.hub.position import advance, checked_position
+from milterd.hub.progress import checked_progress, note_progress
 from milterd.store import rules
 from milterd.store.database import Store, Transaction
 from milterd.store.rules import RuleChange
@@ -40,9 +40,9 @@ def take_rules(hub: Hub, store: Store) -> None:
             taken = rules.last_taken(transaction)
         if not (rows := hub.run(ROWS, taken)):
             return
-        [mark] = hub.run("SELECT seq, token FROM milterd_log ORDER BY seq DESC LIMIT 1")
+        [log_row] = hub.run("SELECT seq, token FROM milterd_log ORDER BY seq DESC LIMIT 1")
         changes = [RuleChange(*row[1:]) for row in rows]
-        store.write(partial(_take, changes, taken, rows[-1][0], mark))
+        store.write(partial(_take, changes, taken, rows[-1][0], log_row))
 
 
 def send_rules(hub: Hub, store: Store) -> None:
@@ -51,7 +51,7 @@ def send_rules(hub: Hub, store: Store) -> None:
             changes = list(islice(rules.unsent_changes(transaction), PAGE))
         if not changes:
             return
-        checked_position(hub, store)
+        checked_progress(hub, store)
         with hub.transaction():
             [(clock,)] = hub.run("UPDATE milterd_hub SET clock = clock + %s RETURNING clock", len(changes))
             hub.run(PUT, clock - len(changes), *map(list, zip(*changes, strict=True)))
@@ -64,13 +64,13 @@ def send_rules(hub: Hub, store: Store) -> None:
 
 
 def _take(
-    changes: list[RuleChange], taken: int, reached: int, mark: tuple[int, bytes], transaction: Transaction
+    changes: list[RuleChange], taken: int, reached: int, log_row: tuple[int, bytes], transaction: Transaction
 ) -> None:
     if rules.last_taken(transaction) == taken:  # or another process has got ahead
         rules.take_changes(transaction, changes, reached)
-        advance(transaction, mark)
+        note_progress(transaction, log_row)
 
 
-def _note_sent(changes: list[RuleChange], mark: tuple[int, bytes], transaction: Transaction) -> None:
+def _note_sent(changes: list[RuleChange], log_row: tuple[int, bytes], transaction: Transaction) -> None:
     rules.note_sent(transaction, changes)
-    advance(transaction, mark)
+    note_progress(transaction, log_row)

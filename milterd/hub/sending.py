@@ -8,14 +8,14 @@ import msgpack
 from xxhash import xxh3_64_digest
 
 from milterd.hub.connection import CHANNEL, Hub
-from milterd.hub.position import advance
+from milterd.hub.progress import note_progress
 from milterd.store.database import Store, Table, Transaction
-from milterd.store.lineage import Lineage, read_lineage
 from milterd.store.state import read_ledger, read_packed_terms, terms_key
+from milterd.store.versions import Versions, read_versions
 
 TERMS_A_STATEMENT = 2000
 LOGGED = 10_000_000  # changes; a host that has missed more takes every model again
-STATE = (Table.STANDINGS, Table.LEDGERS, Table.PREVIOUS, Table.SHARES)
+STATE = (Table.STATUSES, Table.LEDGERS, Table.PREVIOUS, Table.SHARES)
 
 # Locks each row, present or not, in one order for all hosts.
 LOCK = """
@@ -37,20 +37,20 @@ PUT_MODEL = """
 def push(hub: Hub, store: Store, owners: Collection[bytes]) -> list[bytes]:
     """In one transaction. Returns the owners that another host has changed meanwhile."""
     with hub.transaction():
-        theirs = {owner: Lineage.unpack(record) for owner, record in hub.run(LOCK, sorted(owners))}
+        theirs = {owner: Versions.unpack(record) for owner, record in hub.run(LOCK, sorted(owners))}
         with store.read() as transaction:  # after the lock, so that it is no older than a rival's
-            ours = {owner: read_lineage(transaction, owner) for owner in owners}
-            sent = {owner: lineage for owner, lineage in ours.items() if lineage.includes(theirs[owner])}
-            new = [owner for owner in sent if ours[owner].version != theirs[owner].version]
+            ours = {owner: read_versions(transaction, owner) for owner in owners}
+            sent = {owner: versions for owner, versions in ours.items() if versions.includes(theirs[owner])}
+            new = [owner for owner in sent if ours[owner].newest != theirs[owner].newest]
             for owner in new:
                 _put_state(hub, transaction, owner, ours[owner])
-            mark = _put_models(hub, transaction, new) if new else _last_mark(hub)
-    store.write(partial(_note_sent, sent, mark))
+            log_row = _put_models(hub, transaction, new) if new else _last_log_row(hub)
+    store.write(partial(_note_sent, sent, log_row))
     return [owner for owner in owners if owner not in sent]
 
 
-def _put_state(hub: Hub, transaction: Transaction, owner: bytes, lineage: Lineage) -> None:
-    hub.run(PUT_STATE, msgpack.packb(lineage), *(transaction.get(table, owner) for table in STATE), owner)
+def _put_state(hub: Hub, transaction: Transaction, owner: bytes, versions: Versions) -> None:
+    hub.run(PUT_STATE, msgpack.packb(versions), *(transaction.get(table, owner) for table in STATE), owner)
     needed = {
         terms_key(owner, content): content for content in read_ledger(transaction, owner).needed_terms()
     }
@@ -63,7 +63,7 @@ def _put_state(hub: Hub, transaction: Transaction, owner: bytes, lineage: Lineag
         keys = missing[start : start + TERMS_A_STATEMENT]
         terms = [read_packed_terms(transaction, owner, needed[key]) for key in keys]
         hub.run("INSERT INTO milterd_terms SELECT * FROM unnest(%b::bytea[], %b::bytea[])", keys, terms)
-    if not transaction.has(Table.STANDINGS, owner):
+    if not transaction.has(Table.STATUSES, owner):
         hub.run("DELETE FROM milterd_visits WHERE owner = %b", owner)
 
 
@@ -72,9 +72,9 @@ def _put_models(hub: Hub, transaction: Transaction, owners: Sequence[bytes]) -> 
     [(clock,)] = hub.run("UPDATE milterd_hub SET clock = clock + %s RETURNING clock", len(owners))
     rows = []
     for seq, owner in enumerate(owners, clock - len(owners) + 1):
-        lineage, model = read_lineage(transaction, owner), transaction.get(Table.MODELS, owner)
+        versions, model = read_versions(transaction, owner), transaction.get(Table.MODELS, owner)
         checksum = model and xxh3_64_digest(model)
-        rows.append((owner, seq, lineage.version, lineage.changed, lineage.erased, checksum, model))
+        rows.append((owner, seq, versions.newest, versions.changed, versions.erased, checksum, model))
     hub.run_for_each(PUT_MODEL, rows)
     token = os.urandom(8)
     hub.run("INSERT INTO milterd_log VALUES (%s, %s)", clock, token)
@@ -82,12 +82,12 @@ def _put_models(hub: Hub, transaction: Transaction, owners: Sequence[bytes]) -> 
     return clock, token
 
 
-def _last_mark(hub: Hub) -> tuple[int, bytes]:
+def _last_log_row(hub: Hub) -> tuple[int, bytes]:
     return max(hub.run("SELECT seq, token FROM milterd_log ORDER BY seq DESC LIMIT 1"), default=(0, b""))
 
 
-def _note_sent(sent: dict[bytes, Lineage], mark: tuple[int, bytes], transaction: Transaction) -> None:
-    for owner, lineage in sent.items():
-        if read_lineage(transaction, owner) == lineage:
+def _note_sent(sent: dict[bytes, Versions], log_row: tuple[int, bytes], transaction: Transaction) -> None:
+    for owner, versions in sent.items():
+        if read_versions(transaction, owner) == versions:
             transaction.delete(Table.UNSENT, owner)
-    advance(transaction, mark)
+    note_progress(transaction, log_row)

@@ -4,11 +4,11 @@ from functools import partial
 
 from milterd.hub.connection import Hub, Row
 from milterd.hub.merging import fetch_terms
-from milterd.hub.position import advance, checked_position, read_position
+from milterd.hub.progress import checked_progress, note_progress, read_progress
 from milterd.learning.learner import Learner
 from milterd.store.database import Table, Transaction
-from milterd.store.lineage import read_lineage
 from milterd.store.state import read_ledger, terms_key, unpack
+from milterd.store.versions import read_versions
 
 PAGE = 5000
 ROWS = f"""
@@ -19,7 +19,7 @@ ROWS = f"""
 
 def fetch_shares(hub: Hub, learner: Learner) -> None:
     store = learner.store
-    while rows := hub.run(ROWS, start := checked_position(hub, store).shares):
+    while rows := hub.run(ROWS, start := checked_progress(hub, store).shares):
         store.write(partial(_take, rows, start))
     chosen = learner.shared_labels()
     with store.read() as transaction:
@@ -36,11 +36,11 @@ def fetch_shares(hub: Hub, learner: Learner) -> None:
 
 
 def _take(rows: list[Row], start: int, transaction: Transaction) -> None:
-    if read_position(transaction).shares != start:
+    if read_progress(transaction).shares != start:
         return
     for _, owner, changed, shares in rows:
         old = transaction.get(Table.SHARES, owner)
-        outdated = transaction.has(Table.UNSENT, owner) or changed < read_lineage(transaction, owner).erased
+        outdated = transaction.has(Table.UNSENT, owner) or changed < read_versions(transaction, owner).erased
         if old == shares or outdated:
             continue
         for content in _contents(old) - _contents(shares) - read_ledger(transaction, owner).needed_terms():
@@ -49,7 +49,7 @@ def _take(rows: list[Row], start: int, transaction: Transaction) -> None:
             transaction.delete(Table.SHARES, owner)
         else:
             transaction.put(Table.SHARES, owner, shares)
-    advance(transaction, shares=rows[-1][0])
+    note_progress(transaction, shares=rows[-1][0])
 
 
 def _contents(shares: bytes | memoryview | None) -> set[int]:

@@ -47,7 +47,7 @@ class Learner:
     def knows(self, address: str) -> bool:
         with self.store.read() as transaction:
             owner = self.owner_of(address)
-            return transaction.has(Table.STANDINGS, owner) or transaction.has(Table.SCANS, owner)
+            return transaction.has(Table.STATUSES, owner) or transaction.has(Table.SCANS, owner)
 
     def teach(
         self, address: str | None, ham: Sequence[Example], spam: Sequence[Example], force: bool = False

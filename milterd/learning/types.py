@@ -7,8 +7,8 @@ from milterd.core.evidence import Evidence
 from milterd.core.ledger import Ledger
 from milterd.core.sightings import Sighting
 from milterd.learning.examples import Example
-from milterd.store.lineage import Lineage
 from milterd.store.state import ModelStatus
+from milterd.store.versions import Versions
 
 
 class Observation(NamedTuple):
@@ -24,7 +24,7 @@ class Observation(NamedTuple):
 class HubCopy(NamedTuple):
     """All that the hub has of one owner."""
 
-    lineage: Lineage
+    versions: Versions
     status: ModelStatus
     ledger: Ledger
     terms: Mapping[int, bytes]  # packed, of the messages that this host lacks

@@ -18,7 +18,6 @@ from milterd.core.sightings import Entries, Sighting
 from milterd.learning.examples import Example
 from milterd.learning.types import HubCopy, Learned
 from milterd.store.database import SITE, Table, Transaction
-from milterd.store.lineage import JOINED, read_lineage
 from milterd.store.records import is_outdated
 from milterd.store.state import (
     MISSING_TERMS,
@@ -32,6 +31,7 @@ from milterd.store.state import (
     read_status,
     unpack_terms,
 )
+from milterd.store.versions import HUB_PROGRESS, read_versions
 
 EVIDENCE = tuple(Evidence)
 NO_MODEL = b""  # in Table.PREVIOUS: a rollback leads to having none
@@ -154,17 +154,17 @@ class Update(ABC):
 
         Returns whether that took lessons away from the hub's copy.
         """
-        ours = read_lineage(self._transaction, self._owner)
-        if ours.includes(theirs.lineage):
+        ours = read_versions(self._transaction, self._owner)
+        if ours.includes(theirs.versions):
             return False
-        has_news = self._transaction.has(Table.UNSENT, self._owner) and not theirs.lineage.includes(ours)
+        has_news = self._transaction.has(Table.UNSENT, self._owner) and not theirs.versions.includes(ours)
         entries, barred = (self._ledger.entries, self._status.barred) if has_news else ({}, ())
         barred = tuple(sorted({*barred, *theirs.status.barred})[-MAX_BARRED_SPANS:])
         ledger, before = theirs.ledger, dict(theirs.ledger.entries)
-        if erasing := has_news and ours.erased > theirs.lineage.erased:
+        if erasing := has_news and ours.erased > theirs.versions.erased:
             ledger = Ledger(_since(before, ours.erased), {}, {})
-        elif theirs.lineage.erased > ours.erased:
-            entries = _since(entries, theirs.lineage.erased)
+        elif theirs.versions.erased > ours.erased:
+            entries = _since(entries, theirs.versions.erased)
             self.note_scan(None)
         retracted = ledger.absorb(entries, {end for _, end in barred}) or erasing
         if entries:
@@ -177,7 +177,7 @@ class Update(ABC):
         added = is_unfit or purging or ledger.entries != before or barred != theirs.status.barred
         if added and not self._erases:
             self._refit_merged(theirs, is_unfit, purging)
-        self._merge = Merge(ours, ours.continued(theirs.lineage) if added else theirs.lineage, added)
+        self._merge = Merge(ours, ours.continued(theirs.versions) if added else theirs.versions, added)
         return retracted
 
     def change(self) -> Change | None:
@@ -238,7 +238,7 @@ class Update(ABC):
     def _take_in(self, examples: Sequence[Example], known_as: Mapping[int, int] = {}) -> None:
         """A lesson from store format 1 gets its message's present identity and terms."""
         self._new_terms = {each.content: pack_terms(each.terms, each.sender) for each in examples}
-        is_shared = self._transaction.has(Table.META, JOINED.encode())
+        is_shared = self._transaction.has(Table.META, HUB_PROGRESS.encode())
         self._ledger.rename({old: new for old, new in known_as.items() if is_from_format_1(old)}, is_shared)
         if old := [content for content in self._ledger.needed_terms() if is_from_format_1(content)]:
             from milterd.learning.format_1 import earlier_identities

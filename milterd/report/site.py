@@ -25,7 +25,7 @@ LISTED_MAILBOXES = 15
 def site_page(store: Store, settings: Settings, meanings: Mapping[str, str], now: float) -> str:
     summary = summarize(store)
     with store.read() as transaction:
-        fits = {owner: read_status(transaction, owner).fit for owner in transaction.keys(Table.STANDINGS)}
+        fits = {owner: read_status(transaction, owner).fit for owner in transaction.keys(Table.STATUSES)}
         site = fits.pop(SITE, Fit())
         personal = [
             sum(column) for column in zip_longest(*(fit.counts for fit in fits.values()), fillvalue=0)

@@ -74,6 +74,6 @@ class RefitQueue:
                 owner
                 for owner in owners
                 if transaction.has(Table.OUTDATED, owner)
-                and (not self._trouble[WITHOUT_HUB] or transaction.has(Table.STANDINGS, owner))
+                and (not self._trouble[WITHOUT_HUB] or transaction.has(Table.STATUSES, owner))
             ]
         return []

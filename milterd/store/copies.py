@@ -103,7 +103,7 @@ def _require_replaceable(store: Store, target: str) -> None:
 
 
 def _contents_of(transaction: Transaction) -> Contents:
-    owners = max(transaction.count(Table.STANDINGS), transaction.count(Table.MODELS))
+    owners = max(transaction.count(Table.STATUSES), transaction.count(Table.MODELS))
     has_rules = Table.RULES in transaction.tables and transaction.count(Table.RULES)
     return Contents(
         read_meta(transaction, formats.STORE_ID.decode()),

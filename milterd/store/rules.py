@@ -15,7 +15,7 @@ import msgpack
 
 from milterd.core.senders.rules import Action, Rule
 from milterd.store.database import Store, Table, Transaction
-from milterd.store.lineage import JOINED
+from milterd.store.versions import HUB_PROGRESS
 
 RULE, UNSENT = b"r", b"u"
 TAKEN = b"rules_taken"  # in Table.META: the number of the last of the hub's rows that this store has
@@ -113,7 +113,7 @@ def start_over(transaction: Transaction) -> None:
 def _change(transaction: Transaction, key: bytes, action: Action | None) -> None:
     at = max(time.time(), _last_change(transaction, key) + 0.001)  # whatever another host's clock said
     _put(transaction, RuleChange(key, action, at), is_local=True)
-    if transaction.has(Table.META, JOINED.encode()):
+    if transaction.has(Table.META, HUB_PROGRESS.encode()):
         transaction.put(Table.RULES, UNSENT + key, b"")
     elif not action:
         transaction.delete(Table.RULES, RULE + key)

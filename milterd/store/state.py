@@ -18,14 +18,14 @@ from milterd.core.ledger import Ledger, Undo
 from milterd.core.sharing import Label
 from milterd.core.sightings import Entry
 from milterd.store.database import SITE, Store, StoreError, Table, Transaction
-from milterd.store.lineage import Lineage, note_change, read_lineage, write_lineage
 from milterd.store.records import is_outdated
 from milterd.store.rules import erase_rules
+from milterd.store.versions import Versions, note_change, read_versions, write_versions
 
 STORED_TERM = np.dtype("<u4")
 ERASED = "erased"  # in Table.META: how many users, so that `backup` can tell this from a loss
 MISSING_TERMS = "the terms of a remembered message are missing"
-LEARNING_STATE = (Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS)
+LEARNING_STATE = (Table.PREVIOUS, Table.STATUSES, Table.LEDGERS)
 OWNED = (*LEARNING_STATE, Table.MODELS, Table.SHARES, Table.SCANS, Table.OUTDATED)
 
 
@@ -52,10 +52,10 @@ class ModelStatus(NamedTuple):
 
 
 class Merge(NamedTuple):
-    """What a change that takes in the hub's copy does to the owner's lineage."""
+    """What a change that takes in the hub's copy does to the owner's versions."""
 
-    before: Lineage
-    after: Lineage
+    before: Versions
+    after: Versions
     unsent: bool
 
 
@@ -89,7 +89,7 @@ def write_meta(transaction: Transaction, name: str, value: object) -> None:
 
 
 def read_status(transaction: Transaction, owner: bytes) -> ModelStatus:
-    return unpack_status(transaction.get(Table.STANDINGS, owner))
+    return unpack_status(transaction.get(Table.STATUSES, owner))
 
 
 def unpack_status(record: bytes | memoryview | None) -> ModelStatus:
@@ -176,19 +176,19 @@ def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
     owner = change.owner
     if read_status(transaction, owner).revision != change.revision:
         return False
-    if change.merge and read_lineage(transaction, owner) != change.merge.before:
+    if change.merge and read_versions(transaction, owner) != change.merge.before:
         return False
     if change.erase:
         erase(transaction, owner)
     if change.erase and not change.merge:  # the host that forgot the user has sent this by itself
         erase_rules(transaction, owner)
     if change.merge:
-        write_lineage(transaction, owner, change.merge.after, change.merge.unsent)
+        write_versions(transaction, owner, change.merge.after, change.merge.unsent)
     elif change.erase or change.status:
         note_change(transaction, owner, change.erase)
     if change.status:
         revision = int.from_bytes(os.urandom(8))  # a counter would repeat after `forget` or `restore`
-        transaction.put(Table.STANDINGS, owner, msgpack.packb(change.status._replace(revision=revision)))
+        transaction.put(Table.STATUSES, owner, msgpack.packb(change.status._replace(revision=revision)))
     for table, record in change.records.items():
         if record is None:
             transaction.delete(table, owner)
@@ -204,7 +204,7 @@ def apply_change(transaction: Transaction, change: Change, scheme: str) -> bool:
 
 
 def erase(transaction: Transaction, owner: bytes) -> None:
-    if transaction.has(Table.STANDINGS, owner) or transaction.has(Table.MODELS, owner):
+    if transaction.has(Table.STATUSES, owner) or transaction.has(Table.MODELS, owner):
         write_meta(transaction, ERASED, read_meta(transaction, ERASED, 0) + 1)
     for table in OWNED:
         transaction.delete(table, owner)
@@ -218,7 +218,9 @@ def leave_to_hub(transaction: Transaction, owner: bytes) -> None:
     for table in LEARNING_STATE:
         transaction.delete(table, owner)
     transaction.delete_prefix(Table.TERMS, xxh3_128_digest(owner))
-    write_lineage(transaction, owner, Lineage(erased=read_lineage(transaction, owner).erased), unsent=False)
+    write_versions(
+        transaction, owner, Versions(erased=read_versions(transaction, owner).erased), unsent=False
+    )
 
 
 def _note_if_outdated(transaction: Transaction, owner: bytes) -> None:

@@ -25,12 +25,12 @@ class Table(StrEnum):
     META = "meta"
     MODELS = "models"  # what is served, by mailbox or SITE
     PREVIOUS = "previous"  # what `rollback` returns to
-    STANDINGS = "standings"
+    STATUSES = "standings"
     LEDGERS = "ledgers"
     TERMS = "terms"  # by owner and message
     SHARES = "shares"  # the labels that a mailbox offers the site
     SCANS = "scans"  # which of this host's files have been read
-    LINEAGES = "lineages"  # this and the next are empty without a hub
+    VERSIONS = "lineages"  # this and the next are empty without a hub
     UNSENT = "unsent"  # the owners whose last change the hub may lack
     RULES = "rules"  # which senders are allowed or blocked
     OUTDATED = "outdated"  # the owners whose models an earlier release fitted, until they are refitted

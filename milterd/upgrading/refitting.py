@@ -44,17 +44,17 @@ class Refitter:
         with self._store.read() as transaction:
             owners = list(transaction.keys(Table.OUTDATED))
             random.shuffle(owners)
-            owners.sort(key=partial(transaction.has, Table.STANDINGS), reverse=True)
+            owners.sort(key=partial(transaction.has, Table.STATUSES), reverse=True)
         return (owners[start : start + OWNERS_A_COMMIT] for start in range(0, len(owners), OWNERS_A_COMMIT))
 
     def _refit(self, owners: Sequence[bytes]) -> None:
         if not (owners := self._among(owners, Table.OUTDATED)):
             return
-        borrowed = list({*owners} - {SITE, *self._among(owners, Table.STANDINGS)})
+        borrowed = list({*owners} - {SITE, *self._among(owners, Table.STATUSES)})
         self._peers.fetch(owners)
-        self._fit(self._among(self._among(owners, Table.OUTDATED), Table.STANDINGS))
+        self._fit(self._among(self._among(owners, Table.OUTDATED), Table.STATUSES))
         self._peers.send(owners)
-        if borrowed := self._among(borrowed, Table.STANDINGS):
+        if borrowed := self._among(borrowed, Table.STATUSES):
             self._store.write(partial(_give_back, borrowed))
 
     def _fit(self, owners: Sequence[bytes]) -> None:

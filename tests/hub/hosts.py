@@ -41,7 +41,7 @@ class Host(Site):
         self.run("forget", self.files(messages("nothing", 1)))
 
     def holds(self, user):
-        return {table for table, key in self.records() if key == user.encode()} - {Table.LINEAGES}
+        return {table for table, key in self.records() if key == user.encode()} - {Table.VERSIONS}
 
 
 class Cluster:

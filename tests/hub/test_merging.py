@@ -117,7 +117,7 @@ def test_a_host_that_joins_brings_what_it_has_learned(cluster):
     old = cluster.host()
     old.train(messages("chess", 55), messages("loans", 55))
     old.train(spam=[ONE], user=ANN)
-    assert old.records(Table.LINEAGES, Table.UNSENT) == {}
+    assert old.records(Table.VERSIONS, Table.UNSENT) == {}
     old.use(cluster.url)
     old.catch_up()
     fresh = [message(topic, 500) for topic in ("work", "chess", "pills", "loans")]

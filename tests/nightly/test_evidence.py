@@ -10,7 +10,7 @@ from milterd.store.database import Table
 from tests.sites import ANN, FLAGGED, mbox_of, message, messages
 
 MAIL = message("hobby", 0)
-LEARNED = (Table.MODELS, Table.PREVIOUS, Table.STANDINGS, Table.LEDGERS, Table.TERMS, Table.SHARES)
+LEARNED = (Table.MODELS, Table.PREVIOUS, Table.STATUSES, Table.LEDGERS, Table.TERMS, Table.SHARES)
 
 
 def test_folders_and_flags_are_evidence(site):

@@ -90,7 +90,7 @@ def test_the_daemons_first_message_has_its_personal_model(site, start_daemon):
     with Store(str(site.store)) as store:  # so many that the two would otherwise be long in coming
 
         def add_mailboxes(transaction):
-            records = {t: bytes(transaction.get(t, BOB.encode())) for t in (Table.STANDINGS, Table.LEDGERS)}
+            records = {t: bytes(transaction.get(t, BOB.encode())) for t in (Table.STATUSES, Table.LEDGERS)}
             terms = read_all_packed_terms(transaction, BOB.encode())
             for owner in (b"user%d@example.com" % number for number in range(200)):
                 for table, record in {**records, Table.OUTDATED: b""}.items():
