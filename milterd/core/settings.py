@@ -82,6 +82,7 @@ class Addresses(NamedTuple):
     default_domain: Domain | None = None
     alias_file: FilePath | None = None
     alias_command: tuple[Name, ...] | None = None
+    local_domains: tuple[Domain, ...] = ()
 
 
 class Learning(NamedTuple):
