@@ -111,7 +111,7 @@ def _without_comments(value: str) -> str:
     for _ in range(MAX_COMMENT_DEPTH):
         if "(" not in value and '"' not in value:
             return value
-        value = _QUOTED_OR_COMMENT.sub(_plain_content, value)
+        value = _QUOTED_OR_COMMENT.sub(_plain_content if '"' in value else " ", value)
     return value.partition("(")[0].partition('"')[0]
 
 

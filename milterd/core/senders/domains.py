@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from milterd.core.senders.lookalikes import shape_of
+from milterd.core.senders.lookalikes import shapes_of
 from milterd.core.text.domains import ascii_host, registered_domain
 
 
@@ -11,9 +11,7 @@ class OwnDomains:
         self.names = names
         self._hosts = frozenset(map(ascii_host, names))
         self.registered = frozenset(map(registered_domain, names))
-        shapes = [*map(shape_of, self.registered)]
-        self.shapes = frozenset(shape.whole for shape in shapes)
-        self.shortened = frozenset(each for shape in shapes for each in shape.shortened[1:])
+        self.shapes = frozenset(shape for domain in self.registered for shape in shapes_of(domain))
 
     def hold(self, address: str) -> bool:
         """Whether it is at one of them, or below one."""

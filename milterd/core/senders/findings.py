@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from milterd.core.outcome import SenderReason
 from milterd.core.senders.domains import OwnDomains
 from milterd.core.senders.impersonation import borrows_name, is_forged, is_look_alike
-from milterd.core.senders.known import Known, Role
+from milterd.core.senders.known import NOBODY, Known, Role
 from milterd.core.senders.record import KEY_BYTES, brand_of, identity_of, key_of
 from milterd.core.senders.rules import Action
 from milterd.core.senders.sender import Sender
@@ -52,10 +52,9 @@ def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
     sender = case.sender
     if case.rule in ("block", "reject"):
         return Finding(("blocked",), "spam" if case.rule == "block" else "reject")
-    address = key_of(sender.address) if known else 0
-    identity = identity_of(sender) if known or case.near_copies else 0
+    address = key_of(sender.address) if known is not NOBODY else 0
     is_correspondent = known.has(Role.CORRESPONDENT, address)
-    is_wanted = is_correspondent and known.has(Role.WANTED, identity)
+    is_wanted = is_correspondent and known.has(Role.WANTED, identity_of(sender))
     if not is_wanted and is_forged(sender, known, domains, address if is_correspondent else None):
         return Finding(("forged-sender",), "spam")
     if case.rule == "allow":
@@ -65,54 +64,59 @@ def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
         borrowed = ("borrowed-name",) if borrows_name(sender, known, domains, address) else ()
         if is_look_alike(sender, known, domains):
             return Finding(("look-alike", *borrowed), "spam")
-    if (is_spam := _correction(case, known, identity)) is not None:
+    if case.near_copies and (is_spam := _own_correction(case)) is not None:
         return Finding(("correction",), "spam" if is_spam else "ham")
-    if known and (vouching := _vouching(sender, known, domains, identity, is_correspondent, is_wanted)):
-        return Finding(vouching, "ham")
-    finding = _by_others_corrections(case, is_wanted or known.has(Role.SEEN, identity))
+    if known is not NOBODY:
+        if not is_wanted and _is_junked(sender, known):
+            return Finding(("correction",), "spam")
+        if vouching := _vouching(sender, known, domains, is_correspondent, is_wanted):
+            return Finding(vouching, "ham")
+    finding = _by_others_corrections(case, known, is_wanted) if case.near_copies else NOTHING
     if case.is_flagged_upstream:
         finding = Finding((*finding.reasons, "upstream"), "spam")
     return finding._replace(reasons=finding.reasons + borrowed) if borrowed else finding
 
 
-def _correction(case: Case, known: Known, identity: int) -> bool | None:
-    """Whether the user has called such mail spam, when it came from this sender."""
-    for is_spam, theirs in case.near_copies:
-        if theirs in (identity.to_bytes(KEY_BYTES), _UNRECORDED):
-            return is_spam
-    if known.has(Role.JUNKED, identity):
-        return True
-    if known and case.sender.is_bulk and not known.has(Role.WANTED, identity):
-        return known.has_any(Role.JUNKED_BULK, (identity, brand_of(case.sender))) or None
-    return None
+def _own_correction(case: Case) -> bool | None:
+    """Whether the user has called such words spam, when they came from this sender."""
+    identities = (identity_of(case.sender).to_bytes(KEY_BYTES), _UNRECORDED)
+    return next((is_spam for is_spam, identity in case.near_copies if identity in identities), None)
+
+
+def _is_junked(sender: Sender, known: Known) -> bool:
+    """A shop's receipts may come from the address of its offers, so junked bulk mail condemns only bulk."""
+    if not known.has(Role.HAS_JUNKED, key_of(sender.domain)):
+        return False
+    identity = identity_of(sender)
+    return known.has(Role.JUNKED, identity) or (
+        sender.is_bulk and known.has_any(Role.JUNKED_BULK, (identity, brand_of(sender)))
+    )
 
 
 def _vouching(
-    sender: Sender, known: Known, domains: OwnDomains, identity: int, is_correspondent: bool, is_wanted: bool
+    sender: Sender, known: Known, domains: OwnDomains, is_correspondent: bool, is_wanted: bool
 ) -> tuple[SenderReason, ...]:
-    if is_correspondent and known.has(Role.DISOWNED, identity):
+    if is_correspondent and not is_wanted and known.has(Role.DISOWNED, identity_of(sender)):
         return ()
-    result = sender.checks.result
-    is_proven = (
-        result == "pass"
+    is_proven = is_correspondent and (
+        sender.checks.result == "pass"
         or (is_wanted and sender.is_traced)
-        or (sender.arrival.has_logged_in and not sender.hop and domains.hold(sender.address))
+        or (sender.arrival.has_logged_in and domains.hold(sender.address))
     )
-    reasons: tuple[SenderReason, ...] = ("correspondent",) if is_correspondent and is_proven else ()
-    if "in-reply-to" in sender.header or "references" in sender.header:
+    reasons: tuple[SenderReason, ...] = ("correspondent",) if is_proven else ()
+    if ("in-reply-to" in sender.header or "references" in sender.header) and not sender.is_from_list:
         ids = {*sender.ids_in("in-reply-to")[:1], *sender.ids_in("references")[-MAX_REFERENCES:]}
-        if not sender.is_from_list and known.has_any(Role.SENT_ID, map(key_of, ids)):
+        if known.has_any(Role.SENT_ID, map(key_of, ids)):
             reasons += ("reply",)
     return reasons
 
 
-def _by_others_corrections(case: Case, is_known: bool) -> Finding:
+def _by_others_corrections(case: Case, known: Known, is_wanted: bool) -> Finding:
     """Phishing copies the words of real mail, so a correction of the one says nothing about the other."""
-    if not case.near_copies:
-        return NOTHING
     junked = {identity for is_spam, identity in case.near_copies if is_spam}
     if not junked:
         return Finding(not_towards="ham")
+    is_known = is_wanted or known.has(Role.SEEN, identity_of(case.sender))
     # The same words junked from several senders are a campaign, whose next sender may look as sound.
     if is_known or (len(junked) == 1 and _seems_the_original(case)):
         return Finding(not_towards="spam")

@@ -8,14 +8,14 @@ address was written for a local hand-over, and is passed over.
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from ipaddress import IPv6Address, ip_address, ip_network
+from ipaddress import IPv6Address, ip_network
 from typing import NamedTuple
 
 from milterd.core.delivery import Client
 from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Field
 
-MAX_HOPS = 50  # Postfix's hopcount_limit
+MAX_BEFORE_ID = 1500  # characters: three host names, and notes on TLS
 MAX_HOPS_BELOW = 8  # that are searched for whoever gave the message to a list or forwarder
 PRIVATE = (
     *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"),
@@ -32,8 +32,10 @@ _CLIENT = re.compile(
 )
 _BARE_ADDRESS = re.compile(rf"\[?{_IP}(?:\]|$)", re.IGNORECASE)
 _PROTOCOL = re.compile(rf"from\s+\S+(?:\s+\[\S+)?{_COMMENTS}by\s+\S+{_COMMENTS}with\s+(\w+)", re.IGNORECASE)
+_ID = re.compile(r"id (?<=\sid )")
 _EXIM_HELO = re.compile(r"helo=([^\s)]+)")
 _NUMBER = re.compile(r"[1-9]\d*")
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _LOGINS = frozenset(("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa", "asmtp", "http", "https"))
 _HAND_OVERS = ("lmtp", "utf8lmtp", "imap", "pop")  # final delivery, and fetchmail
 
@@ -42,12 +44,8 @@ class Hop(NamedTuple):
     address: str
     name: str  # its reverse name, if that leads back to the address
     helo: str
-    network: str  # its /24, or its /48
-
-    @property
-    def owner(self) -> str:
-        """What stays the same when a sender's mail comes from another of its servers."""
-        return _owner(self.name, self.address) or self.network
+    network: str  # its /24, or its /48. Empty inside the site
+    owner: str  # what stays the same when a sender's mail comes from another of its servers
 
 
 class Arrival(NamedTuple):
@@ -58,95 +56,101 @@ class Arrival(NamedTuple):
 
 
 def arrival_of(connection: Client, fields: Sequence[Field], networks: tuple[str, ...]) -> Arrival:
-    places = [index for index, field in enumerate(fields) if field[0] == "received"][:MAX_HOPS]
     network = connection.address and _outside_network(connection.address, networks)
     if network and connection.is_ours:
         return Arrival(is_inside=True, has_logged_in=True)
     if network:
+        hop = _hop(connection.address, connection.name, connection.helo, network)
         # A content filter sees the MTA's own header for this hop, and a milter does not.
-        top = _hop_in(fields[places[0]][1], networks) if places else None
-        is_shown = top is not None and _same_address(top.address, connection.address)
-        hop = Hop(connection.address, connection.name.lower(), connection.helo.lower(), network)
-        return Arrival(hop, places[0] + 1 if is_shown else 0)
-    has_logged_in = False
-    for index in places:
-        if not (found := _hop_in(fields[index][1], networks)):
-            continue
-        protocol = _protocol_in(fields[index][1])
-        has_logged_in |= protocol in _LOGINS
-        if found.network and not protocol.startswith(_HAND_OVERS):
-            if protocol in _LOGINS:
-                break
-            return Arrival(found, index + 1)
-    return Arrival(is_inside=bool(places or connection.address), has_logged_in=has_logged_in)
+        for below, (name, value) in enumerate(fields, 1):
+            if name == "received":
+                top, _ = _read(value, networks)
+                is_shown = top and top.network == network and _packed(top.address) == _packed(hop.address)
+                return Arrival(hop, below if is_shown else 0)
+        return Arrival(hop)
+    is_inside, has_logged_in = bool(connection.address), False
+    for below, (name, value) in enumerate(fields, 1):
+        if name == "received":
+            found, protocol = _read(value, networks)
+            is_inside, has_logged_in = True, has_logged_in or protocol in _LOGINS
+            if found and found.network and not protocol.startswith(_HAND_OVERS):
+                if protocol in _LOGINS:
+                    break
+                return Arrival(found, below)
+    return Arrival(None, 0, is_inside, has_logged_in)
 
 
 def is_inside(address: str, networks: tuple[str, ...]) -> bool:
     return _outside_network(address, networks) == ""
 
 
-def hop_before(arrival: Arrival, fields: Sequence[Field]) -> Hop | None:
+def hop_before(first: Hop, fields_below: Sequence[Field]) -> Hop | None:
     """Who, by the outside hop's own word, gave it the message. That word must never prove anything alone."""
-    values = [value for name, value in fields[arrival.below :] if name == "received"]
-    for value in values[:MAX_HOPS_BELOW]:
-        if (first := arrival.hop) and (hop := _hop_in(value, ())) and hop.network:
-            if _protocol_in(value) in _LOGINS:
+    left = MAX_HOPS_BELOW
+    for name, value in fields_below:
+        if name == "received":
+            hop, protocol = _read(value, ())
+            if hop and hop.network and protocol in _LOGINS:
                 break
-            if hop.network != first.network and hop.owner != first.owner:
+            if hop and hop.network not in ("", first.network) and hop.owner != first.owner:
                 return hop
+            if not (left := left - 1):
+                break
     return None
 
 
-def _hop_in(received: str, networks: tuple[str, ...]) -> Hop | None:
-    """Its network is empty if it is inside the site."""
+def _read(received: str, networks: tuple[str, ...]) -> tuple[Hop | None, str]:
+    """The client, and the protocol. All that is needed stands before the id, and is often the same."""
+    end = _ID.search(received, len("from id"), MAX_BEFORE_ID)
+    return _read_start(received[: end.start() if end else MAX_BEFORE_ID], networks)
+
+
+@lru_cache(2048)
+def _read_start(received: str, networks: tuple[str, ...]) -> tuple[Hop | None, str]:
     if not (found := _CLIENT.match(received)):
-        return None
+        return None, ""
     first, qmail_helo, name, address, is_unconfirmed, in_parentheses, in_brackets = found.groups("")
     address, helo = address or in_parentheses or in_brackets, qmail_helo or first
     if not address:
         if not (bare := _BARE_ADDRESS.match(first)):
-            return None
+            return None, ""
         address, first = bare[1], ""
-    if "(Exim " in received and "(Exim " in (own := received.partition("<")[0]):
-        name, helo = first, exim_helo[1] if (exim_helo := _EXIM_HELO.search(own)) else helo
+    if "(Exim " in received:
+        name, helo = first, exim_helo[1] if (exim_helo := _EXIM_HELO.search(received)) else helo
     if (network := _outside_network(address, networks)) is None:
-        return None
-    name = "" if is_unconfirmed or "." not in name else name.rpartition("@")[2].lower().rstrip(".")
-    return Hop(address, name, helo.lower(), network)
+        return None, ""
+    name = "" if is_unconfirmed or "." not in name else name.rpartition("@")[2]
+    protocol = _PROTOCOL.match(received)
+    return _hop(address, name, helo, network), protocol[1].lower() if protocol else ""
 
 
 @lru_cache(1024)
-def _owner(name: str, address: str) -> str:
-    """A name that spells out the address is a provider's name for any of its customers."""
-    is_generic = sum(map(_NUMBER.findall(name).__contains__, address.split("."))) >= 3
-    return "" if is_generic else registered_domain(name)
-
-
-def _protocol_in(received: str) -> str:
-    found = _PROTOCOL.match(received)
-    return found[1].lower() if found else ""
-
-
-def _same_address(one: str, other: str) -> bool:
-    return one == other or ip_address(one) == ip_address(other)  # Sendmail writes out every zero
+def _hop(address: str, name: str, helo: str, network: str) -> Hop:
+    name = name.lower().rstrip(".")
+    # A name that spells out the address is a provider's name for any of its customers.
+    is_telling = name and sum(map(_NUMBER.findall(name).__contains__, address.split("."))) < 3
+    return Hop(address, name, helo.lower(), network, registered_domain(name) if is_telling else network)
 
 
 @lru_cache(4096)
 def _outside_network(text: str, networks: tuple[str, ...]) -> str | None:
     """Empty for an address inside the site, and None for what is no address."""
-    try:
-        address = ip_address(text)
-    except ValueError:
+    if not (packed := _packed(text)):
         return None
-    if isinstance(address, IPv6Address):
-        address = address.ipv4_mapped or address
-    number = int(address)
-    for mask, starts in _inside(networks, address.version).items():
+    number = int.from_bytes(packed)
+    for mask, starts in _inside(networks, 4 if len(packed) == 4 else 6).items():
         if number & mask in starts:
             return ""
-    if address.version == 4:
-        return text.rpartition(":")[2].rpartition(".")[0]
-    return address.packed[:6].hex(":", 2)
+    return f"{packed[0]}.{packed[1]}.{packed[2]}" if len(packed) == 4 else packed[:6].hex(":", 2)
+
+
+def _packed(address: str) -> bytes:
+    """Empty for what is no address. The same for all spellings: Sendmail writes out every zero."""
+    try:
+        packed = IPv6Address(address).packed if ":" in address else bytes(map(int, address.split(".")))
+    except ValueError:
+        return b""
+    return packed.removeprefix(_IPV4_MAPPED) if len(packed) == (16 if ":" in address else 4) else b""
 
 
 @lru_cache(8)

@@ -1,8 +1,8 @@
 """Whether a message poses as one of the site's domains or as someone whom the mailbox knows."""
 
 from milterd.core.senders.domains import OwnDomains
-from milterd.core.senders.known import Known, Role
-from milterd.core.senders.lookalikes import embedded_shapes, name_shape, shape_of
+from milterd.core.senders.known import NOBODY, Known, Role
+from milterd.core.senders.lookalikes import embedded_shapes, name_shape, shapes_of
 from milterd.core.senders.record import key_of, list_address, way_of
 from milterd.core.senders.sender import Sender, domain_of, person_in
 from milterd.core.text.domains import registered_domain
@@ -32,17 +32,12 @@ def is_look_alike(sender: Sender, known: Known, domains: OwnDomains) -> bool:
     domain = sender.domain
     if not domain or domain in domains.registered or sender.arrival.is_inside:
         return False
-    if not (known or domains.registered) or (known and known.has(Role.SEEN, key_of(domain))):
+    if (not domains.registered) if known is NOBODY else known.has(Role.SEEN, key_of(domain)):
         return False
-    shape = shape_of(domain)
-    wholes, forms = (shape.whole, *shape.shortened), (shape.whole, *shape.shortened[1:])
+    shapes = shapes_of(domain)
     if not sender.is_from_list:  # some lists disarm a From by putting a domain of theirs after it
-        wholes += embedded_shapes(sender.address.rpartition("@")[2], domain)
-    return (
-        not (domains.shapes.isdisjoint(wholes) and domains.shortened.isdisjoint(forms))
-        or known.has_any(Role.SHAPE, wholes)
-        or known.has_any(Role.SHORTENED, forms)
-    )
+        shapes += embedded_shapes(sender.address.rpartition("@")[2], domain)
+    return not domains.shapes.isdisjoint(shapes) or known.has_any(Role.SHAPE, shapes)
 
 
 def borrows_name(sender: Sender, known: Known, domains: OwnDomains, address: int) -> bool:
@@ -53,7 +48,7 @@ def borrows_name(sender: Sender, known: Known, domains: OwnDomains, address: int
         is_known = domains.hold(shown) or known.has(Role.CORRESPONDENT, key_of(shown))
         is_borrowed = is_known and domain_of(shown) != sender.domain and not sender.is_from_list
     else:
-        is_borrowed = bool(known) and known.has(Role.NAME, name_shape(sender.name))
+        is_borrowed = known is not NOBODY and known.has(Role.NAME, name_shape(sender.name))
     if not is_borrowed or known.has(Role.SEEN, address):
         return False
     # Whoever poses as a friend writes to their victim, and not to a list.

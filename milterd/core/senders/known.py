@@ -33,7 +33,7 @@ class Role(IntEnum):
     SEEN = 9  # an address, a domain or an identity in mail that the user has read
     NAME = 10
     SHAPE = 11
-    SHORTENED = 12
+    HAS_JUNKED = 12  # the domain of any of the junked identities
     ALWAYS_PASSES = 13  # an address
     REPLIES_HOME = 14  # an address whose mail never asks for answers at another domain
 
@@ -47,13 +47,11 @@ class Known:
         if _IS_BIG_ENDIAN:
             self._entries = _swapped_if_needed(self._entries)
 
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
     def has(self, role: Role, key: int) -> bool:
-        entries, entry = self._entries, (key + role * _SPREAD) * self._salt >> 32 & 0xFFFFFFFF
-        place = bisect_left(entries, entry)
-        return place < len(entries) and entries[place] == entry
+        if not (entries := self._entries):
+            return False
+        entry = (key + role * _SPREAD) * self._salt >> 32 & 0xFFFFFFFF
+        return entries[bisect_left(entries, entry, 0, len(entries) - 1)] == entry
 
     def has_any(self, role: Role, keys: Iterable[int]) -> bool:
         entries, offset, salt, last = self._entries, role * _SPREAD, self._salt, len(self._entries) - 1

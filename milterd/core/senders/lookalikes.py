@@ -1,13 +1,13 @@
 """The forms in which two domains, or two people's names, count as looking the same.
 
-Two domains look alike if they have one shape, or are one slip apart: a letter added, dropped, changed
-or swapped with its neighbour. Dropping each letter in turn from both finds that, even from hashes.
-A first letter that is dropped or changed catches the eye, so that is no slip.
+Two domains look alike if a reader could confuse their letters, or if they are one slip apart: a letter
+added, dropped, changed or swapped with its neighbour. A domain's shapes are the domain itself, and
+what is left without each of its letters. Two domains that are one slip apart have a shape in common.
+Another first letter catches the eye, so that is no slip.
 """
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 from zlib import crc32
 
 from milterd.core.text.domains import unicode_host
@@ -22,27 +22,24 @@ _WORD = re.compile(r"[^\W_]{2,}")
 _REMARK = re.compile(r"\(.*| [-|] .*")
 
 
-class Shape(NamedTuple):
-    """Hashes. They only ever accuse, so nobody gains by making two collide."""
-
-    whole: int
-    shortened: tuple[int, ...]  # without one of its letters
-
-
 @lru_cache(2048)
-def shape_of(domain: str) -> Shape:
+def shapes_of(domain: str) -> tuple[int, ...]:
+    """Hashes, that of the whole first. They only ever accuse, so nobody gains by making two collide."""
     label, _, suffix = unicode_host(domain).partition(".")
     label, suffix = label.replace("-", ""), _SLIPS_OF_COM.get(suffix, suffix)
     plain, ending = skeleton(label).encode(errors="replace"), _without_marks(suffix)
+    whole = plain + ending
     if not SHORTEST_FOR_SLIPS <= len(plain) <= LONGEST_FOR_SLIPS:
-        return Shape(crc32(plain + ending), ())
+        return (crc32(whole),)
     # Numbered domains are a series, not slips of each other.
-    places = range(len(plain) - len(label) + len(label.rstrip("0123456789")))
-    return Shape(crc32(plain + ending), tuple([crc32(plain[:i] + plain[i + 1 :] + ending) for i in places]))
+    places = range(1, len(plain) - len(label) + len(label.rstrip("0123456789")))
+    return (crc32(whole), *[crc32(whole[:place] + whole[place + 1 :]) for place in places])
 
 
 def embedded_shapes(host: str, domain: str) -> tuple[int, ...]:
     """Of domains that the host spells out: example.com in example-com.net and example.com.mail.net."""
+    if len(host) == len(domain) and "-" not in host:
+        return ()
     front = host.removesuffix(domain).split(".")[:-1]
     names = [".".join(front[:count]) for count in (2, 3) if count <= len(front)]
     if "-" in (label := domain.partition(".")[0]):

@@ -6,6 +6,7 @@ the first outside one. Mail that shows no such hop has none.
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from milterd.core.senders.hops import Hop
 from milterd.core.senders.sender import Sender
@@ -17,20 +18,17 @@ _SIGNING_DOMAIN = re.compile(r"\bd=\s*([\w.-]{1,255})")
 def origin_names(sender: Sender, links: Sequence[str]) -> list[str]:
     if not (hop := sender.hop):
         return []
-    domain, host = sender.domain, hop.name and registered_domain(hop.name)
+    domain, (host, *names) = sender.domain, _host_and_names(hop)
     signer = _SIGNING_DOMAIN.search(sender.header.get("dkim-signature", ""))
-    others = (
-        ("host", host),
-        ("envelope", sender.envelope_domain),
-        ("signature", signer and registered_domain(signer[1])),
-        ("reply-to", sender.reply_domain),
+    agreeing = (
+        " host" * (host == domain)
+        + " envelope" * (sender.envelope_domain == domain)
+        + " signature" * bool(signer and registered_domain(signer[1]) == domain)
+        + " reply-to" * (sender.reply_domain == domain)
     )
-    names = [
-        f"origin:network:{hop.network}",
-        f"origin:host:{host or 'unnamed'}",
-        f"origin:helo:{_helo_form(hop, host)}",
-        f"origin:from-agrees:{'+'.join([name for name, other in others if other == domain]) or 'nothing'}",
-    ]
+    names.append(
+        "origin:from-agrees:" + (agreeing.lstrip().replace(" ", "+") if domain and agreeing else "nothing")
+    )
     if sender.envelope is not None:
         names.append(f"origin:envelope:{sender.envelope_domain or 'empty'}")
     if links:
@@ -39,6 +37,17 @@ def origin_names(sender: Sender, links: Sequence[str]) -> list[str]:
     if sender.checks.result in ("pass", "fail"):
         names.append(f"origin:checks:{sender.checks.result}")
     return names
+
+
+@lru_cache(1024)
+def _host_and_names(hop: Hop) -> tuple[str, ...]:
+    host = hop.name and registered_domain(hop.name)
+    return (
+        host,
+        f"origin:network:{hop.network}",
+        f"origin:host:{host or 'unnamed'}",
+        f"origin:helo:{_helo_form(hop, host)}",
+    )
 
 
 def _helo_form(hop: Hop, host: str) -> str:

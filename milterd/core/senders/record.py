@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import msgpack
 
-from milterd.core.senders.lookalikes import name_shape, shape_of
+from milterd.core.senders.lookalikes import name_shape, shapes_of
 from milterd.core.senders.sender import Person, Sender
 
 KEY_BYTES = 8
@@ -35,8 +35,7 @@ class Party(NamedTuple):
     address: int
     name: int  # or 0
     domain: int
-    shape: int
-    shortened: Sequence[int]
+    shapes: Sequence[int]
 
 
 class Facts(NamedTuple):
@@ -55,6 +54,7 @@ class Facts(NamedTuple):
     is_circulated: bool  # its author wrote to a crowd, which the user is part of
 
 
+@lru_cache(4096)
 def key_of(text: str) -> int:
     """Strong enough that nobody can make up an address with the key of another."""
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=KEY_BYTES).digest())
@@ -132,18 +132,19 @@ def _id(sender: Sender, header: str) -> bytes:
 @lru_cache(1024)
 def _party(person: Person) -> Party:
     if not person.address:
-        return Party(0, 0, 0, 0, ())
+        return Party(0, 0, 0, ())
     name = 0 if _ONE_OFF.search(person.address.rpartition("@")[0]) else name_shape(person.name)
-    return Party(key_of(person.address), name, key_of(person.domain), *shape_of(person.domain))
+    return Party(key_of(person.address), name, key_of(person.domain), shapes_of(person.domain))
 
 
 def _parties(people: Sequence[Person]) -> list[Party]:
-    """A domain's shortened shapes are the larger part, and are needed only once."""
+    """A domain's slips are the larger part, and are needed only once."""
     shaped: set[str] = set()
     parties = []
     for person in people:
         is_first = person.domain not in shaped and len(shaped) < MAX_SHAPED_DOMAINS
-        parties.append(_party(person) if is_first else _party(person)._replace(shortened=()))
+        party = _party(person)
+        parties.append(party if is_first else party._replace(shapes=party.shapes[:1]))
         shaped.add(person.domain)
     return parties
 

@@ -42,7 +42,7 @@ class Sender:
         self.arrival = arrival_of(delivery.connection, fields, trust.networks)
         self.hop = self.arrival.hop
         self.name, self.address, self.domain = person_in(self.header.get("from", "")[:MAX_VALUE])
-        self.is_own = own_domains(trust.domains).hold(self.address)
+        self._domains = trust.domains
         self.is_traced = self.hop is not None or self.arrival.is_inside
         envelope = delivery.envelope.sender
         self.envelope = self._recorded_envelope() if envelope is None else envelope.lower()
@@ -62,6 +62,11 @@ class Sender:
         return found[1].lower() if found else None
 
     @property
+    def is_own(self) -> bool:
+        """Whether From is at one of the domains in the settings."""
+        return own_domains(self._domains).hold(self.address)
+
+    @property
     def reply_domain(self) -> str:
         """Where an answer would go."""
         reply_to = self.header.get("reply-to")
@@ -69,7 +74,7 @@ class Sender:
 
     @cached_property
     def hop_before(self) -> Hop | None:
-        return hop_before(self.arrival, self.fields)
+        return self.hop and hop_before(self.hop, self.fields[self.arrival.below :])
 
     @property
     def is_from_list(self) -> bool:

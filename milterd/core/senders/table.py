@@ -176,7 +176,7 @@ def _kinds(
         (50, ((Role.CARRIER, facts.carrier) for facts in read if facts.carrier)),
         (600, ((Role.SEEN, party.domain) for party in (*close, *(facts.author for facts in read)))),
         (500, _names_and_shapes(close)),
-        (200, ((Role.SHORTENED, each) for party in close for each in party.shortened[1:])),
+        (200, ((Role.SHAPE, slip) for party in close for slip in party.shapes[1:])),
         (100, _habits(wanted.values())),
         (50, ((Role.SEEN, party.address) for party in (*close[:1], *(facts.author for facts in read)))),
         (50, ((Role.SEEN, identity) for identity, source in ranked if identity not in wanted)),
@@ -191,9 +191,15 @@ def _junked(sources: dict[int, Source], correspondents: set[int]) -> Iterator[En
             if facts.author.address in correspondents:
                 yield Role.DISOWNED, identity
             if facts.brand and facts.author.address:
+                yield Role.HAS_JUNKED, facts.author.domain
                 yield from ((Role.JUNKED_BULK, identity), (Role.JUNKED_BULK, facts.brand))
-            elif facts.is_traced and not source.read and facts.author.address not in correspondents:
-                yield Role.JUNKED, identity
+            elif (
+                facts.is_traced
+                and not source.read
+                and facts.author.address
+                and facts.author.address not in correspondents
+            ):
+                yield from ((Role.HAS_JUNKED, facts.author.domain), (Role.JUNKED, identity))
 
 
 def _wanted(wanted: dict[int, Source]) -> Iterator[Entry]:
@@ -206,7 +212,7 @@ def _names_and_shapes(parties: Sequence[Party]) -> Iterator[Entry]:
     """A name with several addresses at one domain is a newsletter's or a service's, and will have more."""
     addresses = Counter((name, domain) for _, name, domain in {party[:3] for party in parties})
     for party in parties:
-        yield Role.SHAPE, party.shape
+        yield from ((Role.SHAPE, whole) for whole in party.shapes[:1])
         if party.name and addresses[party.name, party.domain] < FEWEST_FOR_A_HABIT:
             yield Role.NAME, party.name
 
