@@ -4,7 +4,9 @@ Free pages are reused anyway, so this is seldom needed. It refuses to run while 
 the store open, and needs room for a second copy.
 
 example:
-  systemctl stop milterd && milterd compact; systemctl start milterd
+  systemctl stop 'milterd-*.socket' milterd
+  milterd compact
+  systemctl start milterd-milter.socket milterd-metrics.socket milterd
 """
 
 import argparse

@@ -14,6 +14,7 @@ from milterd.core.arrays import Terms
 from milterd.core.models import METHODS, method_named
 from milterd.core.models.types import Model
 from milterd.core.text.message import Message
+from milterd.learning.mailbox import NO_METHOD
 from milterd.store.records import is_outdated, unpack_model
 from milterd.store.starter import starter_model
 
@@ -35,6 +36,8 @@ def flaw_in(record: bytes, is_site: bool, checksum: bytes | None) -> str | None:
         return None  # it is never served
     try:
         model = unpack_model(record)
+        if model.method == NO_METHOD.method and not is_site:
+            return None  # it carries only a table of correspondents
         if model.method not in METHODS:
             return "its method is unknown to this release"
         own_check = getattr(method_named(model.method), "flaw_in", None)

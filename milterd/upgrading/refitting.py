@@ -53,6 +53,8 @@ class Refitter:
         borrowed = list({*owners} - {SITE, *self._among(owners, Table.STATUSES)})
         self._peers.fetch(owners)
         self._fit(self._among(self._among(owners, Table.OUTDATED), Table.STATUSES))
+        if not self._learner.settings.hub:  # the store has left one, and these ledgers will never come
+            self._give_up(owners)
         self._peers.send(owners)
         if borrowed := self._among(borrowed, Table.STATUSES):
             self._store.write(partial(_give_back, borrowed))
@@ -72,8 +74,12 @@ class Refitter:
                 return
             cause = error if isinstance(error, MilterdError) else repr(error)
             self._report(f"cannot refit the model of {name_of(owners[0])}: {cause}")
+        self._give_up(owners)
+
+    def _give_up(self, owners: Sequence[bytes]) -> None:
+        """On those that are still listed."""
         if left := self._among(owners, Table.OUTDATED):
-            self._store.write(partial(_give_up, left))
+            self._store.write(lambda transaction: [transaction.delete(Table.OUTDATED, x) for x in left])
 
     def _among(self, owners: Sequence[bytes], table: Table) -> list[bytes]:
         with self._store.read() as transaction:
@@ -84,8 +90,3 @@ def _give_back(owners: Sequence[bytes], transaction: Transaction) -> None:
     """Or the first host to be upgraded would come to hold the ledgers of the whole site."""
     for owner in owners:
         leave_to_hub(transaction, owner)
-
-
-def _give_up(owners: Sequence[bytes], transaction: Transaction) -> None:
-    for owner in owners:
-        transaction.delete(Table.OUTDATED, owner)

@@ -16,14 +16,20 @@ RELEASE = "794c3f1"  # 0.2.0: store format 1, hub schema 1
 COMMAND = (sys.executable, "-P", "-m", "milterd")
 
 
-@pytest.fixture(scope="session")
-def released():
+@contextmanager
+def unpacked_release():
     """The environment in which COMMAND is that release."""
     archive = subprocess.run(["git", "archive", RELEASE, "milterd"], cwd=ROOT, capture_output=True)
     require(not archive.returncode, "the released commit", "clone the repository with its history")
     with open_directory() as path:
         subprocess.run(["tar", "-x", "-C", path], input=archive.stdout, check=True)
         yield {"PATH": os.environ["PATH"], "PYTHONPATH": str(path)}
+
+
+@pytest.fixture(scope="session")
+def released():
+    with unpacked_release() as environment:
+        yield environment
 
 
 class OldHost(Host):

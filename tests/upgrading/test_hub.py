@@ -91,3 +91,11 @@ def test_a_host_that_is_upgraded_while_the_hub_is_down_refits_what_it_holds(host
     assert [row["verdict"] for row in b.check([GARDEN, CHESS, BOATS], ANN)] == ["spam"] * 3
     assert a.models() == b.models()
     assert not any(map(is_outdated, b.models().values()))
+
+
+def test_a_host_that_has_left_the_hub_refits_the_mailboxes_that_it_knows(hosts):
+    b = hosts[1]
+    b.use(None)
+    assert b.upgrade().check([GARDEN], BOB)[0]["model"] == "personal"
+    b.catch_up()
+    assert b.records(Table.OUTDATED) == {}
