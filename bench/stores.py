@@ -9,8 +9,11 @@ from bench.mail import Mail, write_files
 from bench.measuring import BenchError, Run, run
 from milterd.core.settings import Learning
 from milterd.store.database import Store, Table, key_of
+from milterd.store.records import unpack_model
 
 FULL_SIZE = 0.9 * Learning().overlay_bytes
+RULES = 100
+CONFIG = '[trust]\nauthserv_id = "mx.example.com"\ndomains = ["example.com"]\n'  # for the daemon
 RECORDS_A_COMMIT = 2000
 MILTERD = Path(sys.executable).with_name("milterd")
 
@@ -48,12 +51,18 @@ def model_of(store: Path, user: str = USER) -> bytes:
 
 
 def personal_store(store: Path, mail_directory: Path, mailboxes: int = 1) -> Path:
-    """The site and USER learn the mail. The other mailboxes each get their own copy of USER's model."""
+    """The site and USER learn the mail. The other mailboxes each get their own copy of USER's model.
+
+    There are rules and correspondents too.
+    """
     train(store, mail_directory)
     train(store, mail_directory, "--user", USER)
+    milterd("allow", store, *(f"partner{number}.example" for number in range(RULES)))
+    milterd("block", store, "--user", USER, "nuisance.example")
     model = model_of(store)
-    if len(model) < FULL_SIZE:
-        raise BenchError(f"the personal model has only {len(model)} bytes: learn more mail")
+    senders = len(unpack_model(model).senders) if model else 0
+    if len(model) - senders < FULL_SIZE or not senders:
+        raise BenchError(f"the personal model has {len(model)} bytes, {senders} for senders: learn more mail")
     with Store(str(store)) as opened:
         for start in range(1, mailboxes, RECORDS_A_COMMIT):
             keys = [key_of(address(n)) for n in range(start, min(start + RECORDS_A_COMMIT, mailboxes))]

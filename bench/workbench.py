@@ -49,4 +49,4 @@ class Workbench(ExitStack):
         return stores.personal_store(self.directory / "store", self.learned_files, MAILBOXES)
 
     def daemon(self, *arguments: object, listeners: tuple[str, ...] = ("milter",)) -> Daemon:
-        return Daemon(self.directory, *arguments, listeners=listeners, store=self.store)
+        return Daemon(self.directory, *arguments, listeners=listeners, config=stores.CONFIG, store=self.store)
