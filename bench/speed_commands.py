@@ -47,7 +47,7 @@ def _check_with_bogofilter(home: Path, directory: Path) -> float:
 def _check_with_milterd(store: Path, directory: Path, model: str) -> float:
     user = ["--user", USER] if model == PERSONAL else []
     result = stores.milterd("check", store, *user, directory / "ham", directory / "spam")
-    lines = [line for line in result.output.splitlines() if line.endswith(model)]
+    lines = [line for line in result.output.splitlines() if model in line.split()]
     _require_classifying("milterd check", directory, [": spam " in line for line in lines])
     return result.cpu
 
