@@ -1,4 +1,4 @@
-# Runs after the user's own rules, on the mail that they have not filed anywhere.
+# Files the spam that the user's own rules have not filed elsewhere.
 require ["fileinto", "mailbox", "special-use"];
 
 if header :is "X-Spam-Flag" "YES" {

@@ -1,4 +1,4 @@
-"""This host's Dovecot, 2.3 or 2.4: what its config says, and its programs.
+"""This host's Dovecot, 2.3 or 2.4: what its config says.
 
 `find_dovecot` reads the output of `doveconf -n`, which leaves out passwords and whatever has its default.
 """
@@ -54,8 +54,8 @@ class Dovecot(NamedTuple):
     @property
     def template(self) -> str | None:
         """Where the Maildirs lie, with %d, %n and %u. None if the config does not tell."""
-        driver, path = self._storage()
-        path = short_form(re.sub(r"^~|%h|%\{home\}", lambda _: self._home(), path))
+        (driver, path), home = self._storage(), self.of_users("home") or "/home/%n"
+        path = short_form(re.sub(r"^~|%h|%\{home\}", lambda _: home, path))
         return re.sub(r"%L([dnu])", r"%\1", path) if driver == "maildir" and "%" in path else None
 
     @property
@@ -67,24 +67,23 @@ class Dovecot(NamedTuple):
         compression = self.value("plugin", "zlib_save") or self.value("mail_compress_write_method")
         return self._storage()[0].endswith("dbox") or "mail_crypt" in plugins or compression == "lz4"
 
-    def run(self, program: str, *arguments: str) -> str:
-        return _output(program, "-c", str(self.config), *arguments)
+    def of_users(self, field: str) -> str:
+        """Users' "home", "uid" or "gid". Of user databases, which come first, only a static one shows."""
+        for path, value in self.values.items():
+            if path[0].startswith("userdb"):
+                if path[1:] == ("fields", field):
+                    return value
+                if path[-1] in ("args", "override_fields") and (
+                    found := re.search(rf"\b{field}=(\S+)", value)
+                ):
+                    return found[1]
+        return self.value(f"mail_{field}")
 
     def _storage(self) -> tuple[str, str]:
         if self.version == "2.4":
             return self.value("mail_driver"), self.value("mail_path") or "~/Maildir"
         driver, path, *_ = [*self.value("mail_location").split(":"), ""]
         return driver, path
-
-    def _home(self) -> str:
-        """A user database comes before mail_home. Only a static one shows in the config."""
-        for path, value in self.values.items():
-            if path[0].startswith("userdb"):
-                if path[1:] == ("fields", "home"):
-                    return value
-                if path[-1] in ("args", "override_fields") and (home := re.search(r"\bhome=(\S+)", value)):
-                    return home[1]
-        return self.value("mail_home") or "/home/%n"
 
 
 def find_dovecot(directory: Path) -> Dovecot | None:

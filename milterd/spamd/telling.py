@@ -1,21 +1,41 @@
-"""TELL: learns or forgets one message for one user. Blocks on the store, so it has its own process."""
+"""TELL: learns or forgets one message for one user. Blocks on the store, so it has its own process.
 
+The lesson is in the store before the reply, and as a rule in the model too. The exception is Dovecot's hook,
+which puts MOVE before the user's name and calls once for each of the messages that a user moves together.
+All but the first of such a run share one refit, after the last. If the daemon ends before, the night refits.
+"""
+
+import asyncio
 import os
+from typing import TYPE_CHECKING, NamedTuple
 
+from milterd.admin.dovecot_probe import PROBE_USER, note_probe
+from milterd.core.addresses import mailbox_of
+from milterd.core.policy import policy_of
 from milterd.serving.log import escaped, log
 from milterd.serving.screener import Screener
 from milterd.spamd import replies
 from milterd.spamd.requests import RefusalError, Request
 
-
-def tell(screener: Screener, request: Request) -> bytes:
-    # The workers that only score never load these.
-    from milterd.learning.examples import examples_of
+if TYPE_CHECKING:
     from milterd.learning.learner import Learner
 
-    user, label = request.headers.get("user"), request.headers.get("message-class", "").lower()
+MOVE = "move:"
+RUN_SECONDS = 0.5  # a longer pause ends a run of moves
+
+
+class Run(NamedTuple):
+    is_spam: bool
+    ending: asyncio.TimerHandle
+
+
+_runs: dict[str, Run] = {}  # by mailbox
+
+
+def tell(screener: Screener, request: Request) -> bytes:
+    named, label = request.headers.get("user", ""), request.headers.get("message-class", "").lower()
     learn, forget = _names_local(request, "set"), _names_local(request, "remove")
-    if not user:
+    if not (user := named.removeprefix(MOVE)):
         raise RefusalError("TELL needs a User")
     if learn == forget:
         raise RefusalError("TELL needs either Set: local or Remove: local")
@@ -24,17 +44,67 @@ def tell(screener: Screener, request: Request) -> bytes:
     if not request.message.strip():
         raise RefusalError("the message is empty", os.EX_DATAERR)
     try:
-        learner = Learner(screener.store, screener.settings)
-        examples = examples_of([request.message], screener.settings)
-        if learn:
-            learner.teach(user, examples * (label == "ham"), examples * (label == "spam"))
-        else:
-            learner.forget(user, examples)
+        action, reply = _carry_out(screener, user, request.message, label if learn else None, named != user)
     except Exception as error:
         screener.error("learn", error)
         raise RefusalError("nothing was learned: see milterd's log", os.EX_TEMPFAIL) from error
-    log.line(f"-: listener=spamd user={escaped(user)} action={f'learn_{label}' if learn else 'forget'}")
-    return replies.LEARNED if learn else replies.FORGOTTEN
+    log.line(f"-: listener=spamd user={escaped(user)} action={action}")
+    return reply
+
+
+def _carry_out(
+    screener: Screener, user: str, message: bytes, label: str | None, is_move: bool
+) -> tuple[str, bytes]:
+    """Returns the action for the log, and the reply. A `label` of None means to forget."""
+    from milterd.learning.examples import examples_of
+
+    learner, mailbox = _learner(screener), mailbox_of(user, screener.settings)
+    [example], is_spam = examples_of([message], screener.settings), label == "spam"
+    if user == PROBE_USER:
+        note_probe(screener.store, example.message_id, is_spam)
+        return "probe", replies.LEARNED
+    if not policy_of(mailbox, screener.settings).enabled and (label or not learner.knows(user)):
+        return "none reason=opted_out", replies.OK + b"\r\n"
+    if label is None:
+        learner.forget(user, [example])
+        return "forget", replies.FORGOTTEN
+    if is_move:
+        learner.note_move(user, example, into_junk=is_spam)
+        _refit_after_move(screener, mailbox, is_spam)
+    else:
+        learner.teach(user, [] if is_spam else [example], [example] if is_spam else [])
+    return f"learn_{label}", replies.LEARNED
+
+
+def _refit_after_move(screener: Screener, mailbox: str, is_spam: bool) -> None:
+    """Nothing tells whether more will follow, so the first move of a run has its refit at once."""
+    if run := _runs.get(mailbox):
+        run.ending.cancel()
+    if not run or run.is_spam != is_spam:
+        _refit(screener, mailbox)
+    _runs[mailbox] = Run(
+        is_spam, asyncio.get_running_loop().call_later(RUN_SECONDS, _end_run, screener, mailbox)
+    )
+
+
+def _end_run(screener: Screener, mailbox: str) -> None:
+    del _runs[mailbox]
+    _refit(screener, mailbox)
+
+
+def _refit(screener: Screener, mailbox: str) -> None:
+    """The lessons are safe by now, so a fault here is no reason to refuse them."""
+    try:
+        learner = _learner(screener)
+        learner.refit_if_due([learner.owner_of(mailbox)])
+    except Exception as error:
+        screener.error("learn", error)
+
+
+def _learner(screener: Screener) -> "Learner":
+    from milterd.learning.learner import Learner  # the workers that only score never load it
+
+    return Learner(screener.store, screener.settings)
 
 
 def _names_local(request: Request, header: str) -> bool:

@@ -1,14 +1,25 @@
 """Learning through TELL, from spamc and from moves in a real Dovecot."""
 
-import time
+import asyncio
+import os
+import signal
+from types import SimpleNamespace
 
 import pytest
 
-from tests.servers.dovecot import MAIL_USER, Dovecot
+from milterd.core.evidence import Evidence
+from milterd.core.settings import Settings
+from milterd.learning.learner import Learner
+from milterd.spamd import telling
+from milterd.store.database import Store
+from tests.servers.dovecot import MAIL_USER, VERSIONS, Dovecot
+from tests.servers.process import wait_until
+from tests.sites import Site
 from tests.spamd.clients import ask, request, spamc
 from tests.two_users import CAROL, copy_of_store, mail
 
 GARDEN = mail("garden")
+OPTED_OUT = '[policy_for."optout@example.com"]\nenabled = false'
 LEARN = ("Message-class: spam", "Set: local")
 
 
@@ -19,7 +30,7 @@ def tell_socket(open_path):
 
 @pytest.fixture
 def daemon(start_daemon, open_path, tell_socket):
-    config, store = f'[listen]\ntell_group = "{MAIL_USER}"', copy_of_store(open_path)
+    config, store = f'[listen]\ntell_group = "{MAIL_USER}"\n{OPTED_OUT}', copy_of_store(open_path)
     return start_daemon(
         "--spamd-tell", f"unix:{tell_socket}", listeners=["spamd"], config=config, store=store
     )
@@ -54,20 +65,65 @@ def test_an_unclear_lesson_is_refused(daemon, tell_socket):
         assert cause in ask(f"unix:{tell_socket}", data)
 
 
-def test_a_move_in_dovecot_has_taken_effect_when_it_returns(daemon, tell_socket):
+def test_nothing_is_stored_of_a_user_who_has_opted_out(daemon, tell_socket, open_path):
+    before = Site(open_path).records()
+    for user, lesson in (("optout+x@example.com", "spam"), ("move:optout@example.com", "ham")):
+        for each in (lesson, "forget"):
+            done = spamc(f"unix:{tell_socket}", GARDEN, "-L", each, "-u", user)
+            assert (done.returncode, b"successfully" in done.stdout) == (0, False)
+    assert Site(open_path).records() == before
+    daemon.wait_for_log("reason=opted_out", 4)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("prefix", ["", "INBOX."])
+def test_a_move_in_dovecot_has_taken_effect_when_it_returns(daemon, tell_socket, version, prefix):
     assert (tell_socket.group(), tell_socket.stat().st_mode & 0o777) == (MAIL_USER, 0o660)
     assert (daemon.store / "data.mdb").stat().st_mode & 0o077 == 0
-    with Dovecot(tell_socket=tell_socket) as dovecot:
+    with Dovecot(tell_socket=tell_socket, version=version, prefix=prefix) as dovecot:
         dovecot.deliver(CAROL, GARDEN)
-        before, started = score(daemon), time.monotonic()
+        before = score(daemon)
         dovecot.move(CAROL, "INBOX", "Junk")
-        print(f"login and move took {time.monotonic() - started:.3f} s")
         junked = score(daemon)
-        dovecot.move(CAROL, "Junk", "Trash")
+        dovecot.move(CAROL, "Junk", "Rubbish")
         assert score(daemon) == junked > before, dovecot.log()
-        dovecot.move(CAROL, "Trash", "Junk")
+        dovecot.move(CAROL, "Rubbish", "Junk")
         dovecot.move(CAROL, "Junk", "INBOX")
         assert score(daemon) < before
         daemon.stop()
         dovecot.move(CAROL, "INBOX", "Junk")
         assert (len(dovecot.messages(CAROL)), len(dovecot.messages(CAROL, "Junk"))) == (0, 1)
+
+
+def tell_of_moves(tell_socket, raws):
+    for raw in raws:
+        assert b"DidSet" in ask(f"unix:{tell_socket}", request("TELL", raw, *LEARN, f"User: move:{CAROL}"))
+
+
+def test_the_moves_after_the_first_of_a_run_share_one_refit(open_path, monkeypatch):
+    refits, refit = [], Learner.refit_if_due
+    monkeypatch.setattr(Learner, "refit_if_due", lambda *given: refits.append(refit(*given)[0].published))
+    monkeypatch.setattr(telling, "RUN_SECONDS", 0)
+    with Store(str(copy_of_store(open_path))) as store:
+        screener = SimpleNamespace(store=store, settings=Settings(store=store.path))
+
+        async def move_many():
+            for number in range(30):
+                telling._carry_out(screener, CAROL, mail("garden", number), "spam", is_move=True)
+            assert refits == [True]
+            await asyncio.sleep(0.01)
+
+        asyncio.run(move_many())
+    assert refits == [True, True]
+
+
+def test_a_run_of_moves_reaches_the_model_even_if_the_daemon_dies(daemon, tell_socket, open_path):
+    site, raws = Site(open_path), [mail("garden", number) for number in range(20)]
+    tell_of_moves(tell_socket, raws[:10])
+    wait_until(lambda: site.status(CAROL)["waiting"] == 0, "the refit")
+    tell_of_moves(tell_socket, raws[10:])
+    os.killpg(daemon.pid, signal.SIGKILL)
+    assert site.evidence(CAROL, *raws) == [Evidence.JUNKED] * 20
+    site.maildir(CAROL)
+    site.night()
+    assert site.status(CAROL)["waiting"] == 0

@@ -1,0 +1,96 @@
+"""Times the nightly job from files and over IMAP, and corrections through Dovecot.
+
+One user has a mailbox of real mail in a real Dovecot. The nights are CPU time of milterd alone, beside
+what `check` takes on the same new messages. The moves are the time for which the mail client waits.
+
+example: python -m bench.mailboxes CORPUS_DIR
+"""
+
+import shutil
+import socket
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from bench import mail
+from bench.mail import Mail
+from bench.measuring import BenchError, exit_after, figure, parser_of, print_head, print_row, run
+from tests.servers.dovecot import MAIL_USER, VERSIONS, Dovecot
+from tests.servers.milterd import MILTERD, Daemon
+from tests.servers.process import open_directory
+
+USER = "ann@example.com"
+SINGLE_MOVES = 5
+
+
+def put(dovecot: Dovecot, mails: list[Mail]) -> None:
+    for folder, is_spam in (("INBOX", False), ("Junk", True)):
+        with dovecot.imap(USER, folder) as client:
+            client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for each in mails:
+                if each.is_spam == is_spam:
+                    client.append(folder, "(\\Seen)", None, each.raw)
+    time.sleep(1.1)  # until the folders' time stamps can be trusted
+
+
+def time_nights(directory: Path, dovecot: Dovecot, old: list[Mail], new: list[Mail]) -> None:
+    sources = {"files": f'mailboxes.template = "{dovecot.maildirs}"', "imap": dovecot.imap_settings([USER])}
+    commands = {
+        name: (*MILTERD, "--config", directory / f"{name}.toml", "--store", directory / name)
+        for name in sources
+    }
+    for name, config in sources.items():
+        (directory / f"{name}.toml").write_text(config)
+    print_head("night", "files, s", "IMAP, s", "check, s")
+    for title, mails in (("first", old), ("busy", new), ("quiet", [])):
+        put(dovecot, mails)
+        nights = [run(*command, "personalize", "--all") for command in commands.values()]
+        if len({night.output.split()[1] for night in nights}) > 1:
+            raise BenchError(f"the two nights read different mail: {[night.output for night in nights]}")
+        mail.write_files(directory / title, mails)
+        check = [run(*commands["files"], "check", "--user", USER, directory / title)] if mails else []
+        print_row(f"{title}, {len(mails):,} messages", *(figure(each.cpu) for each in (*nights, *check)))
+
+
+def time_moves(directory: Path, dovecot: Dovecot, many: int) -> None:
+    arguments = ("--spamd-tell", f"unix:{directory}/tell.sock")
+    config, store = (
+        f'listen.tell_group = "{MAIL_USER}"',
+        shutil.copytree(directory / "files", directory / "served"),
+    )
+    with Daemon(directory, *arguments, config=config, store=store) as daemon, dovecot.imap(USER) as client:
+
+        def seconds(count: int) -> float:
+            time.sleep(0.7)  # ends the run of moves before
+            started = time.perf_counter()
+            client.xatom("MOVE", f"1:{count}", "Junk")
+            return time.perf_counter() - started
+
+        singles = sorted([seconds(1) for _ in range(SINGLE_MOVES + 1)][1:])  # the first loads the learner
+        lot = seconds(many)
+        daemon.wait_for_log("action=learn_spam", SINGLE_MOVES + 1 + many)
+    print_head("move into Junk", "wait, s")
+    print_row("one message (median)", figure(singles[SINGLE_MOVES // 2]))
+    print_row(f"{many:,} at once", figure(lot))
+
+
+def main(options: Namespace) -> None:
+    corpus = mail.load(options.corpora, "old", options.messages)
+    with (
+        open_directory() as directory,
+        Dovecot(tell_socket=directory / "tell.sock", version=options.dovecot, master=True) as dovecot,
+    ):
+        time_nights(directory, dovecot, corpus.to_learn, corpus.to_time[: options.new])
+        time_moves(directory, dovecot, options.moved)
+
+
+if __name__ == "__main__":
+    parser = parser_of(
+        __doc__,
+        messages=(2500, "in the mailbox on the first night"),
+        new=(500, "messages on the busy night"),
+        moved=(500, "messages moved at once"),
+    )
+    parser.add_argument("corpora", type=Path, metavar="CORPUS_DIR")
+    parser.add_argument("--dovecot", choices=VERSIONS, default=VERSIONS[0])
+    exit_after(lambda: main(parser.parse_args()))
