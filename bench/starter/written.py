@@ -12,5 +12,6 @@ def written_mail() -> list[Mail]:
         for sample in path.read_text(encoding="utf-8").strip().split("\n\n"):
             if not (match := re.fullmatch(r"\[(ham|spam)\] ([^\n]+)\n(.+)", sample, re.DOTALL)):
                 raise ValueError(f"{path}: no label, subject or text in {sample[:60]!r}")
-            mail.append(composed(match[2], match[3], match[1] == "spam", path.stem))
+            text, _, links = match[3].partition("\nlinks: ")
+            mail.append(composed(match[2], text, match[1] == "spam", path.stem)._replace(links=links.split()))
     return mail
