@@ -1,49 +1,74 @@
-#!/usr/bin/env python3
-"""Builds the starter model from the SpamAssassin public corpus and Enron-Spam.
+"""Builds the starter model, and prints what it flags of mail that it has not seen.
 
-    bench/build_starter.py CORPORA_DIR
+    python -m bench.build_starter CORPUS_DIR [--without SOURCE...] [--output FILE]
 
-CORPORA_DIR holds spamassassin/*/{ham,spam} and enron*/{ham,spam}, one message a file. The model holds
-hashed terms and their statistics, and no text.
+docs/starter.md lists the sources and what CORPUS_DIR must hold. Needs the `starter` extra, pip and npm.
 """
 
+import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from milterd.core.evidence import Evidence
+from bench.starter.caution import Caution, Scores, by_source, caution_for, held_out, scores_of
+from bench.starter.sources import SOURCES, Sample, balanced, samples_of
 from milterd.core.models import default
 from milterd.core.models.default.table import INDEX
-from milterd.core.models.types import Lesson, Model
-from milterd.core.policy import DEFAULT_CUT
-from milterd.core.text.reading import read_message
+from milterd.core.models.types import Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
-TERMS = 120_000  # at 16 bytes each, under 2 MB
-# Another site's ham looks spammier than one's own, so the starter is calibrated for a stranger's mail.
-CUT, SLOPE = 2.5, 1.2
+MAX_BYTES = 2_000_000
 
 
-def lessons_in(corpora: Path) -> list[Lesson]:
-    return [
-        Lesson(default.terms(read_message(path.read_bytes())), evidence)
-        for corpus in ("spamassassin/*", "enron*")
-        for name, evidence in (("ham", Evidence.TAUGHT_HAM), ("spam", Evidence.TAUGHT_SPAM))
-        for path in sorted(corpora.glob(f"{corpus}/{name}/*"))
-    ]
-
-
-def main(corpora: Path) -> None:
-    lessons = lessons_in(corpora)
-    model = default.fit_site(lessons, None, TERMS)
-    if model is None:
-        sys.exit(f"found no ham and spam in {corpora}")
-    pooling, bias, _, _ = model.values["line"]
-    values = {**model.values, "line": (pooling, bias, SLOPE, DEFAULT_CUT - SLOPE * CUT)}
+def fit_starter(lessons, max_bytes):
+    model = default.fit_site(lessons, None, max_bytes // 16)
     arrays = {name: array for name, array in model.arrays.items() if name not in INDEX}
-    size = Path(STARTER_PATH).write_bytes(pack_model(Model(model.method, values, arrays, True)))
-    print(f"{STARTER_PATH}: {size:,} bytes from {len(lessons):,} messages")
+    return Model(model.method, model.values, arrays, True)
+
+
+def recalibrated(model, slope, shift):
+    pooling, bias, old_slope, intercept = model.values["line"]
+    line = (pooling, bias, slope * old_slope, slope * intercept + shift)
+    return model._replace(values={**model.values, "line": line})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpora", type=Path, metavar="CORPUS_DIR")
+    parser.add_argument(
+        "--without", nargs="+", default=(), choices=SOURCES, metavar="SOURCE", help="do not learn these"
+    )
+    parser.add_argument("--output", type=Path, default=Path(STARTER_PATH), metavar="FILE")
+    arguments = parser.parse_args()
+    try:
+        samples = [sample for name in SOURCES for sample in samples_of(name, arguments.corpora)]
+    except FileNotFoundError as error:
+        sys.exit(str(error))
+
+    def fit(chosen: Sequence[Sample]) -> Model:
+        return fit_starter(
+            balanced([each for each in chosen if each.source not in arguments.without]), MAX_BYTES
+        )
+
+    learned = [sample for sample in samples if sample.lesson.weight]
+    model, scores = fit(learned), by_source(held_out(learned, fit))
+    caution = caution_for(scores)
+    checks = by_source(scores_of(model, [sample for sample in samples if not sample.lesson.weight]))
+    size = arguments.output.write_bytes(pack_model(recalibrated(model, *caution)))
+    print(f"{arguments.output}: {size:,} bytes, slope {caution.slope:.2f}, shift {caution.shift:.2f}")
+    _print_table("held out in turn", scores, caution)
+    _print_table("never learned", checks, caution)
+
+
+def _print_table(title: str, scores: Scores, caution: Caution) -> None:
+    print(f"\n| {title} | wanted mail flagged | spam caught |\n|---|--:|--:|")
+    for source in dict.fromkeys(source for source, _ in scores):
+        ham, spam = scores.get((source, False)), scores.get((source, True))
+        flagged = "" if ham is None else f"{caution.flagged(ham)} of {len(ham):,}"
+        caught = "" if spam is None else f"{caution.flagged(spam) / len(spam):.0%} of {len(spam):,}"
+        print(f"| {source} | {flagged} | {caught} |")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()

@@ -1,6 +1,6 @@
 """Where the starter's mail comes from, and how much each message counts. docs/starter.md has the credits.
 
-The starter learns only what a reader sees. The headers of collected mail tell which collection it is
+The starter learns only the text and the links. The headers of collected mail tell which collection it is
 from, and so would its markup, its charset and its attachments.
 """
 
@@ -11,30 +11,39 @@ from pathlib import Path
 from typing import NamedTuple
 
 import py3langid
+from xxhash import xxh32_intdigest
 
 from bench.starter.mail import Mail
 from bench.starter.packages import PACKAGES
 from bench.starter.written import written_mail
+from milterd.core.arrays import Terms
 from milterd.core.evidence import Evidence
 from milterd.core.models import default
 from milterd.core.models.types import Lesson
+from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
 
 CACHE = Path.home() / ".cache" / "milterd-starter"
+# Real spam in other languages than English counts for less. Phishing copies real notices word for word,
+# and there are no real notices in those languages to set against it.
+UNMATCHED_SPAM = 0.25
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
 
 class Source(NamedTuple):
     mail_in: Callable[[Path], Iterable[Mail]]  # given the directory of the corpora
-    weight: float  # of each message
+    weight: float = 0  # of each message; with 0 it is only measured, and plays no part in the model
     is_example: bool = False  # whether its ham shows every mailbox what wanted mail is like
+    parts: int = 1  # in how many parts it is held out. All of one sender's mail is in one part
 
 
 class Sample(NamedTuple):
     source: str
+    part: int
     language: str
     lesson: Lesson
+    terms: Terms  # of the whole message, as it would be scored
 
 
 def corpus_mail(pattern: str, corpora: Path, every: int = 1) -> list[Mail]:
@@ -48,28 +57,61 @@ def corpus_mail(pattern: str, corpora: Path, every: int = 1) -> list[Mail]:
     ]
 
 
+def _corpus(pattern: str) -> Callable[[Path], list[Mail]]:
+    return partial(corpus_mail, pattern)
+
+
 SOURCES = {
-    "spamassassin": Source(partial(corpus_mail, "spamassassin/*/*/*"), 0.2),
-    "enron": Source(partial(corpus_mail, "enron*/*/*", every=3), 0.2),
-    "industrypack": Source(partial(corpus_mail, "today/lists/industrypack/*/*"), 0.3),
-    "written": Source(lambda _: written_mail(), 10, is_example=True),
+    "spamassassin": Source(_corpus("spamassassin/*/*/*"), 0.2, parts=3),
     **{
-        name: Source(lambda _, package=package: package.mail(CACHE), 0.2, is_example=True)
+        name: Source(partial(corpus_mail, f"{name}/*/*", every=3), 0.05)
+        for name in ("enron1", "enron3", "enron5")
+    },
+    "industrypack": Source(_corpus("today/lists/industrypack/*/*"), 0.4),
+    "server": Source(_corpus("today/server/*/*"), 8, is_example=True, parts=4),
+    "consumer": Source(_corpus("today/bare/spam/consumer/*"), 1),
+    "scams": Source(_corpus("today/bare/spam/scams/*"), 0.5),
+    "letters": Source(_corpus("today/bare/ham/letters/*"), 1),
+    "bounces": Source(_corpus("today/bare/ham/bounces/*"), 0.5, is_example=True),
+    "notices": Source(_corpus("today/bare/ham/notices/*"), 2, is_example=True),
+    "receipts": Source(_corpus("today/bare/ham/receipts/*"), 2, is_example=True),
+    "templates": Source(_corpus("today/bare/ham/templates/*"), 2, is_example=True),
+    "written": Source(lambda _: written_mail(), 12, is_example=True, parts=4),
+    **{
+        name: Source(lambda _, package=package: package.mail(CACHE), 0.15, is_example=True)
         for name, package in PACKAGES.items()
     },
+    # The terms of these do not allow learning from them, or they are kept back as a check.
+    "news": Source(_corpus("today/bare/ham/news/*")),
+    "shop": Source(_corpus("today/bare/ham/shop/*")),
+    "usrp-users": Source(_corpus("modern-ham/*")),
+    "phishing-pot": Source(_corpus("modern-spam/*")),
+    "nvdimm": Source(_corpus("today/lists/nvdimm/*/*")),
+    "erofs": Source(_corpus("today/lists/erofs/*/*")),
 }
 
 
 def samples_of(name: str, corpora: Path) -> list[Sample]:
     source, samples = SOURCES[name], []
+    wanted = Evidence.KEPT if source.is_example else Evidence.TAUGHT_HAM
     for mail in source.mail_in(corpora):
         message = read_message(mail.raw)
-        terms = default.terms(Message(message.subject, message.body))
-        wanted = Evidence.KEPT if source.is_example else Evidence.TAUGHT_HAM
-        lesson = Lesson(terms, Evidence.TAUGHT_SPAM if mail.is_spam else wanted, source.weight)
-        if len(terms):
-            samples.append(Sample(name, mail.language or _language_of(message), lesson))
+        message = message._replace(links=[*message.links, *mail.links])
+        terms = default.terms(Message(message.subject, message.body, links=message.links))
+        language = mail.language or (_language_of(message) if source.weight else "")
+        is_unmatched = mail.is_spam and not mail.language and language != "en"
+        weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
+        lesson = Lesson(terms, Evidence.TAUGHT_SPAM if mail.is_spam else wanted, weight)
+        samples.append(
+            Sample(name, _number_of(message) % source.parts, language, lesson, default.terms(message))
+        )
     return samples
+
+
+def _number_of(message: Message) -> int:
+    """The same for all mail from one domain. A model-written sample has no sender, so its subject serves."""
+    host = message.headers.get("from", "").rpartition("@")[2].strip("> ").lower()
+    return xxh32_intdigest((registered_domain(host) if host else message.subject).encode(errors="replace"))
 
 
 def _language_of(message: Message) -> str:
@@ -79,16 +121,14 @@ def _language_of(message: Message) -> str:
 
 def balanced(samples: Sequence[Sample]) -> list[Lesson]:
     """In no language does spam weigh more than wanted mail, so that the language itself tells nothing."""
+    learned = [(sample.language, sample.lesson) for sample in samples if len(sample.lesson.terms)]
     totals: Counter[tuple[str, bool]] = Counter()
-    for _, language, lesson in samples:
+    for language, lesson in learned:
         totals[language, lesson.evidence.is_spam] += lesson.weight
     lessons = []
-    for _, language, lesson in samples:
-        share = min(totals[language, False] / totals[language, True], 1) if lesson.evidence.is_spam else 1
-        if share:
-            lessons.append(lesson._replace(weight=lesson.weight * share))
+    for language, lesson in learned:
+        ham, spam = totals[language, False], totals[language, True]
+        weight = lesson.weight * (ham / spam if lesson.evidence.is_spam and spam > ham else 1)
+        if weight:
+            lessons.append(lesson._replace(weight=weight))
     return lessons
-
-
-def lessons(corpora: Path) -> list[Lesson]:
-    return balanced([sample for name in SOURCES for sample in samples_of(name, corpora)])
