@@ -1,6 +1,7 @@
-"""Asks this host's Postfix and Dovecot for their settings."""
+"""Asks this host's Postfix for its settings."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -18,8 +19,7 @@ def postfix_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | 
 
 
 def postfix_is_chrooted(directory: Path, program: str) -> bool:
-    services = [line.split() for line in (_ask("postconf", "-c", str(directory), "-M") or "").splitlines()]
-    return any(fields[4] == "y" and fields[7] == program for fields in services)
+    return any(fields[4] == "y" and fields[7] == program for fields in _services(directory))
 
 
 def postfix_overrides(directory: Path) -> dict[str, str]:
@@ -27,12 +27,19 @@ def postfix_overrides(directory: Path) -> dict[str, str]:
     return _assignments(_ask("postconf", "-c", str(directory), "-xP") or "")
 
 
-def dovecot_settings(directory: Path, names: Sequence[str]) -> dict[str, str] | None:
-    """None if there is no Dovecot."""
-    if not (directory / "dovecot.conf").exists():
-        return None
-    output = _ask("doveconf", "-c", str(directory / "dovecot.conf"))
-    return None if output is None else _assignments(output, names)
+def postfix_services(directory: Path) -> list[str]:
+    """Those of master.cf, as NAME/TYPE."""
+    return [f"{fields[0]}/{fields[1]}" for fields in _services(directory)]
+
+
+def milters_in(value: str) -> list[str]:
+    """The entries of smtpd_milters: an address, or one with its own settings in braces."""
+    return re.findall(r"\{[^}]*\}|[^\s,]+", value)
+
+
+def _services(directory: Path) -> list[list[str]]:
+    output = _ask("postconf", "-c", str(directory), "-M") if (directory / "master.cf").exists() else None
+    return [line.split() for line in (output or "").splitlines()]
 
 
 def _assignments(output: str, defaults: Sequence[str] = ()) -> dict[str, str]:

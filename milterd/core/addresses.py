@@ -52,27 +52,30 @@ def _follow(address: str, settings: Settings) -> tuple[str, str, bool]:
 
     Aliases are tried in the order of Postfix's virtual(5): with the tag, without it, the bare
     local part, then the domain's catch-all. Postfix tries a bare key only for its local domains,
-    for which the default domain stands here.
+    which here are the default domain and `local_domains`.
     """
     address, aliases, was_caught = _lowered(address), settings.aliases, False
+    local_domains = settings.addresses.local_domains
     for _ in range(MAX_ALIAS_STEPS):
         tagged, domain = _split(address, settings.addresses.default_domain)
         local = _without_tag(tagged, settings.addresses.delimiters)
         mailbox = local + domain
-        if not aliases:
-            break
-        is_local = domain == _split("", settings.addresses.default_domain)[1]
+        if not (aliases or local_domains):
+            return mailbox, "", False
+        default = _split("", settings.addresses.default_domain)[1]
+        is_local = domain == default or domain[1:] in _spelled_out(local_domains)
+        name = local + default if is_local else mailbox
         keys = (tagged + domain, mailbox, local if is_local else mailbox, domain)
         if (key := next(filter(aliases.__contains__, keys), None)) is None:
             break
         target = aliases[key]
         if "," in target:
-            return mailbox, target, was_caught
+            return name, target, was_caught
         address = local + target if target.startswith("@") else target
         if address == mailbox:
             break
         was_caught = was_caught or (key == domain and not target.startswith("@"))
-    return mailbox, "", was_caught
+    return name, "", was_caught
 
 
 def _lowered(address: str) -> str:

@@ -24,7 +24,7 @@ def with_direction(
     """The delivery, marked as ours if it is on its way out.
 
     The content filter sees recipients after aliases are expanded, so it also says what each was before.
-    And it cannot tell whether there was a login if the MTA has removed the header that shows it.
+    `may_have_login` is for a listener that cannot tell whether there was one.
     """
     if delivery.connection.is_ours or not _is_outgoing(delivery, settings, before_aliases, may_have_login):
         return delivery

@@ -64,7 +64,7 @@ class Children:
         if not listeners:
             return
         for name in names:
-            screener = Screener(self.settings)
+            screener = Screener(self.settings, self.refits)
             services = {listening.socket: wiring(listening, screener) for listening in listeners}
             worker = Worker(screener, services, self.reloader.fetch)
             self.meters.append(screener.meter)

@@ -1,29 +1,30 @@
 """The list of checks, and the short ones."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from milterd.config.endpoint import Endpoint
+from milterd.admin.logins import read_logins
+from milterd.config.aliases import read_aliases
 from milterd.core.errors import MilterdError
 from milterd.core.models import method_named
-from milterd.core.policy import policy_of
 from milterd.doctor.access import check_permissions
 from milterd.doctor.findings import Check, Finding, Installation
+from milterd.doctor.listeners import check_listeners
+from milterd.doctor.mailboxes import check_mailboxes
 from milterd.doctor.postfix import check_postfix
-from milterd.doctor.probes import RECIPIENT, ProbeError, UnscoredError, probe
+from milterd.history.database import path_of, problem_with
 from milterd.scoring.models import site_model
 from milterd.store.database import StoreError, Table
 from milterd.store.faults import open_store
-from milterd.store.files import DATA
+from milterd.store.files import has_store
 from milterd.store.state import check_scheme
 from milterd.store.summary import summarize
 
 STALE_HOURS = 36  # as in the alert: one missed night, and time for a late one
 HUB_LAG_SECONDS = 2
 LOW_DISK = 0.05
-SHOWN_PROBLEMS = 5
 NIGHTLY_LOG = "journalctl -u milterd-nightly"
 
 
@@ -32,18 +33,14 @@ def check_config(installation: Installation) -> Iterator[Finding]:
     yield Finding(
         "ok", f"{installation.config} is valid" if installation.config else "no file: the defaults apply"
     )
-
-
-def _has_store(installation: Installation) -> bool:
-    try:
-        return bool(Path(installation.settings.store, DATA).stat())
-    except FileNotFoundError:
-        return False
+    problems: list[str] = []
+    read_aliases(installation.settings.addresses, warn=problems.append)
+    yield from (Finding("warn", problem) for problem in problems)
 
 
 def check_store(installation: Installation) -> Iterator[Finding]:
     path = installation.settings.store
-    if not _has_store(installation):
+    if not has_store(installation.settings.store):
         yield Finding(
             "warn", f"there is none in {path} yet", "start the service, or name the right one with --store"
         )
@@ -55,9 +52,16 @@ def check_store(installation: Installation) -> Iterator[Finding]:
             check_scheme(transaction, method_named(installation.settings.method).SCHEME)
             for _ in transaction.items(Table.MODELS):  # reading one tests its checksum
                 pass
+            outdated = transaction.count(Table.OUTDATED)
             rests_on_starter = site_model(transaction).rests_on_starter
     yield Finding("ok", f"{path} is sound, with {summary.mailboxes:,} personal models")
-    if rests_on_starter:
+    if outdated:
+        yield Finding(
+            "warn",
+            f"{outdated:,} models await their refit after an upgrade",
+            "the daemon refits them; start it",
+        )
+    elif rests_on_starter:
         text = "the site still rests on the starter model, which flags only what it is very sure of"
         yield Finding(
             "warn", text, "wait for users' labels to build up, or: milterd train --ham DIR --spam DIR"
@@ -67,8 +71,16 @@ def check_store(installation: Installation) -> Iterator[Finding]:
         yield Finding("warn", f"its disk has only {disk.free >> 20:,} MiB free", "free some space there")
 
 
+def check_helpdesk(installation: Installation) -> Iterator[Finding]:
+    settings = installation.settings
+    read_logins(settings.store)  # it raises if they are damaged
+    if settings.history.days and os.path.exists(path_of(settings)):
+        problem = problem_with(settings)
+        yield Finding("FAIL", problem) if problem else Finding("ok", "the history opens")
+
+
 def check_hub(installation: Installation) -> Iterator[Finding]:
-    if not installation.hub_state or not _has_store(installation):
+    if not installation.hub_state or not has_store(installation.settings.store):
         return
     with open_store(installation.settings.store) as store:
         hub = installation.hub_state(store)
@@ -88,56 +100,8 @@ def check_hub(installation: Installation) -> Iterator[Finding]:
         yield Finding("warn", text, "any 'train' or 'personalize' here sends them, given a role that writes")
 
 
-def check_listeners(installation: Installation) -> Iterator[Finding]:
-    for name, endpoint in installation.endpoints.items():
-        yield _probed(name, endpoint, installation)
-    if "lmtp" in installation.endpoints and "next_hop" not in installation.endpoints:
-        yield Finding("FAIL", "lmtp has no next hop", 'set listen.next_hop = "127.0.0.1:10026"')
-
-
-def _probed(name: str, endpoint: Endpoint, installation: Installation) -> Finding:
-    what = f"{name} on {endpoint}"
-    try:
-        return Finding("ok", f"{what} {probe(name, endpoint)}")
-    except UnscoredError:
-        if not policy_of(RECIPIENT, installation.settings).enabled:
-            return Finding("ok", f"{what} passed a probe unscored, as policy.enabled asks")
-        return Finding(
-            "FAIL", f"{what} passed a probe unscored", "the log has the cause: journalctl -u milterd"
-        )
-    except (ProbeError, TimeoutError, ConnectionResetError, BrokenPipeError) as error:
-        fix = "see whether another program holds that address (ss -lnp), and read: journalctl -u milterd"
-        return Finding("FAIL", f"{what}: {error}", fix)
-    except OSError as error:
-        fix = f"systemctl enable --now milterd-{name.replace('_', '-')}.socket; systemctl restart milterd"
-        if name == "next_hop":
-            fix = "add /etc/milterd/postfix/filter.master.cf to master.cf, and start or reload Postfix"
-        elif isinstance(error, PermissionError):
-            fix = "run this as root"
-        return Finding("FAIL", f"{what}: {error.strerror}", fix)
-
-
-def check_mailboxes(installation: Installation) -> Iterator[Finding]:
-    template, problems = installation.settings.mailboxes.template, list[str]()
-    fix = 'set mailboxes.template, like "/var/vmail/%d/%n/Maildir", and mount the file system'
-    if template is None:
-        yield Finding("warn", "no template, so the nightly job learns nobody's mail", fix)
-        return
-    try:
-        count = installation.count_mailboxes(template, problems.append)
-    except (FileNotFoundError, NotADirectoryError):
-        count = 0
-    yield (
-        Finding("ok", f"{count:,} match {template}")
-        if count
-        else Finding("FAIL", f"none match {template}", fix)
-    )
-    for problem in problems[:SHOWN_PROBLEMS]:
-        yield Finding("warn", problem, "run this as root" if "Permission denied" in problem else "")
-
-
 def check_nightly(installation: Installation) -> Iterator[Finding]:
-    if not _has_store(installation):
+    if not has_store(installation.settings.store):
         return
     try:
         with open_store(installation.settings.store) as store:
@@ -146,7 +110,7 @@ def check_nightly(installation: Installation) -> Iterator[Finding]:
         return  # the store's own check says why
     start = "systemctl enable --now milterd-nightly.timer; systemctl start milterd-nightly"
     if night is None:
-        if installation.settings.mailboxes.template:
+        if installation.settings.mailboxes.template or installation.settings.imap.server:
             yield Finding("warn", "it has not run yet", start)
         return
     hours = (time.time() - night.finished) / 3600
@@ -161,6 +125,7 @@ def check_nightly(installation: Installation) -> Iterator[Finding]:
 CHECKS: list[tuple[str, Check]] = [
     ("config", check_config),
     ("store", check_store),
+    ("history", check_helpdesk),
     ("hub", check_hub),
     ("permissions", check_permissions),
     ("listeners", check_listeners),

@@ -15,8 +15,7 @@ class Installation(NamedTuple):
     config: str | None
     endpoints: Mapping[str, Endpoint]  # by their names in the [listen] table
     postfix_directory: Path
-    # Counts the mailboxes that a template gives the nightly job, and reports each problem.
-    count_mailboxes: Callable[[str, Callable[[str], None]], int]
+    dovecot_directory: Path
     hub_state: Callable[[Store], HubState] | None = None  # None without a hub
 
 

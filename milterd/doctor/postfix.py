@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from milterd.admin.mail_host import postfix_is_chrooted, postfix_overrides, postfix_settings
+from milterd.admin.mail_host import milters_in, postfix_is_chrooted, postfix_overrides, postfix_settings
 from milterd.config.endpoint import Endpoint, parse_endpoint
 from milterd.core.errors import MilterdError
 from milterd.doctor.access import account_named, obstacle
@@ -19,6 +19,7 @@ NAMES = (
     "recipient_delimiter",
     "queue_directory",
     "mail_owner",
+    "smtpd_banner",
 )
 LOOPBACK = {"localhost": "127.0.0.1"}
 SNIPPETS = "/etc/milterd/postfix"
@@ -65,7 +66,7 @@ class Postfix:
 
 def check_postfix(installation: Installation) -> Iterator[Finding]:
     endpoints, directory = installation.endpoints, installation.postfix_directory
-    main = postfix_settings(directory, NAMES) if endpoints.keys() & {"milter", "lmtp"} else None
+    main = postfix_settings(directory, NAMES)
     if main is None:
         return
     postfix = Postfix(directory, main)
@@ -73,6 +74,11 @@ def check_postfix(installation: Installation) -> Iterator[Finding]:
         yield from _milter(postfix, endpoints["milter"])
     if "lmtp" in endpoints:
         yield from _filter(postfix, endpoints["lmtp"])
+    elif main["content_filter"].startswith("milterd:"):
+        text = "content_filter hands all mail to the LMTP filter, which the config lacks, so it is deferred"
+        yield Finding(
+            "FAIL", text, "run 'milterd setup --attach lmtp', or '--attach milter', and follow its steps"
+        )
     if "next_hop" in endpoints:
         yield from _return_port(postfix, endpoints["next_hop"])
     if set(theirs := main["recipient_delimiter"]) - set(installation.settings.addresses.delimiters):
@@ -81,7 +87,7 @@ def check_postfix(installation: Installation) -> Iterator[Finding]:
 
 
 def _milter(postfix: Postfix, listener: Endpoint) -> Iterator[Finding]:
-    entries = re.findall(r"\{[^}]*\}|[^\s,]+", " ".join(postfix.values("smtpd_milters")))
+    entries = milters_in(" ".join(postfix.values("smtpd_milters")))
     ours = [e for e in entries if postfix.reaches(re.split(r"[\s,]", e.strip("{} "))[0], listener, "smtpd")]
     if not ours:
         yield postfix.unreached(listener, "smtpd", "smtpd_milters")
@@ -119,3 +125,6 @@ def _return_port(postfix: Postfix, next_hop: Endpoint) -> Iterator[Finding]:
     if not filters or postfix.main["content_filter"] in filters:
         text = f"no service on port {next_hop.port} clears content_filter, so mail would wait or loop"
         yield Finding("FAIL", text, f"add {SNIPPETS}/filter.master.cf to master.cf; postfix reload")
+    elif "milterd-return" not in " ".join(postfix.values("smtpd_banner")):
+        text = "master.cf has an older release's lines, so aliases lose X-Original-To and nothing can be held"
+        yield Finding("warn", text, "run 'milterd setup', and follow its step for Postfix")

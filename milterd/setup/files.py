@@ -1,64 +1,88 @@
-"""The shipped config, units and snippets, fitted to a host."""
+"""The shipped config, units and snippets, fitted to a host and written to it."""
 
 import json
-import re
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from milterd.admin.logins import create_first_login
+from milterd.core.errors import MilterdError
+from milterd.core.settings import Settings
+from milterd.setup.dovecot import dovecot_files
+from milterd.setup.places import CONFIG, CONFIG_DIRECTORY
+from milterd.setup.places import SHIPPED as SHIPPED
+from milterd.setup.plan import Plan
+from milterd.setup.postfix import beside_other_milters
 from milterd.setup.survey import Host
 
-PACKAGE = Path(__file__).parents[1]
-# A wheel carries conf/ and systemd/ inside the package, and a checkout beside it.
-SHIPPED = PACKAGE / "data" if (PACKAGE / "data/conf").is_dir() else PACKAGE.parent
-CONFIG_DIRECTORY = Path("/etc/milterd")
 UNIT_DIRECTORY = Path("/etc/systemd/system")
+# The printed steps copy these into the mail server's own files, so they have to fit the host as it is now.
+REWRITTEN = (CONFIG_DIRECTORY / "postfix", CONFIG_DIRECTORY / "dovecot")
 
 
-def fitted_files(host: Host, listeners: list[str], store: str | None) -> dict[Path, str]:
+def write_files(plan: Plan, root: Path) -> Iterator[tuple[str, Path]]:
+    """What became of each file, and its path."""
+    os.umask(0o022)  # the service must be able to read these, whatever root's umask is
+    for path, text in _fitted_files(plan).items():
+        target = root / path.relative_to("/")
+        try:
+            yield (
+                _write(
+                    target, text.encode(errors="surrogateescape"), path == CONFIG or path.parent in REWRITTEN
+                ),
+                target,
+            )
+        except PermissionError as error:
+            raise MilterdError(
+                f"cannot write {target}: run this as root, or look first with --root DIR"
+            ) from error
+
+
+def make_console_login(plan: Plan, root: Path) -> str | None:
+    """Its password, unless there is a login already."""
+    store = root / (plan.store or Settings().store).lstrip("/")
+    store.mkdir(0o700, parents=True, exist_ok=True)
+    return create_first_login(str(store))
+
+
+def _write(target: Path, content: bytes, may_update: bool) -> str:
+    outcome = "wrote"
+    if os.path.lexists(target):
+        if target.is_file() and target.read_bytes() == content:
+            return "unchanged"
+        if not may_update:
+            return "kept"
+        outcome, old = "updated", target.with_name(target.name + ".old")
+        old.touch(0o600)  # a config may hold a password
+        old.write_bytes(target.read_bytes())
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(content)
+    if content.startswith(b"#!"):
+        target.chmod(0o755)
+    return outcome
+
+
+def _fitted_files(plan: Plan) -> dict[Path, str]:
     """By the path where each belongs."""
     files = {
         CONFIG_DIRECTORY / path.relative_to(SHIPPED / "conf"): path.read_text("utf-8")
         for path in sorted((SHIPPED / "conf").rglob("*"))
         if path.is_file()
     }
-    config, milter = CONFIG_DIRECTORY / "milterd.toml", CONFIG_DIRECTORY / "postfix/milter.main.cf"
-    files[config] = _config(files[config], host, listeners, store)
-    if host.other_milters:
-        files[milter] = _beside_other_milters(files[milter], host.other_milters)
+    files[CONFIG] = plan.config
+    milter, dovecot = CONFIG_DIRECTORY / "postfix/milter.main.cf", CONFIG_DIRECTORY / "dovecot"
+    if plan.postfix and plan.postfix.other_milters:
+        files[milter] = beside_other_milters(files[milter], plan.postfix.other_milters)
+    shipped = {path.name: files.pop(path) for path in list(files) if path.parent == dovecot}
+    for name, text in dovecot_files(shipped, plan.host.dovecot, plan.mailboxes).items():
+        files[dovecot / name] = text
     for path in sorted((SHIPPED / "systemd").iterdir()):
         if path.suffix == ".sysusers":
             files[Path("/etc/sysusers.d/milterd.conf")] = path.read_text("utf-8")
         else:
-            files[UNIT_DIRECTORY / path.name] = _unit(path.read_text("utf-8"), host, store)
+            files[UNIT_DIRECTORY / path.name] = _unit(path.read_text("utf-8"), plan.host, plan.store)
     return files
-
-
-def _config(text: str, host: Host, listeners: list[str], store: str | None) -> str:
-    values = {
-        "store": store,
-        "template": host.template,
-        "delimiters": host.delimiters,
-        "default_domain": host.default_domain,
-        "alias_file": host.alias_file,
-        "tell_group": host.mail_group if "spamd-tell" in listeners else None,
-    }
-    wanted = {name.replace("-", "_") for name in listeners} | ({"next_hop"} if "lmtp" in listeners else set())
-
-    def fitted(line: re.Match[str]) -> str:
-        name, shown = line.groups()
-        if values.get(name) is not None:
-            return f"{name} = {json.dumps(values[name], ensure_ascii=False)}"
-        return f"{name} = {shown}" if name in wanted else line[0]
-
-    return re.sub(r"(?m)^#(?: Example: )?(\w+) = (.*)$", fitted, text)
-
-
-def _beside_other_milters(snippet: str, others: str) -> str:
-    """Keeps the site's milters, and gives our fallback and timeouts to ours alone."""
-    [address] = re.findall(r"(?m)^smtpd_milters = (.*)$", snippet)
-    options = [f"{name}={value}" for name, value in re.findall(r"(?m)^milter_(\w+) = (.*)$", snippet)]
-    ours = "" if address in others else f", {{ {', '.join([address, *options])} }}"
-    return f"# milterd, after the milters that were there before.\nsmtpd_milters = {others}{ours}\n"
 
 
 def _unit(text: str, host: Host, store: str | None) -> str:

@@ -1,58 +1,73 @@
-"""What the administrator does after `setup`. Nothing touches live mail until they do."""
+"""What the administrator does after `setup`. Nothing touches live mail until they do.
+
+In a move between listeners, the new one opens before the mail server is told, and the old one closes after.
+"""
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from milterd.setup.files import CONFIG_DIRECTORY as ETC
-from milterd.setup.survey import Host
+from milterd.setup.dovecot import dovecot_steps
+from milterd.setup.places import CONFIG
+from milterd.setup.places import CONFIG_DIRECTORY as ETC
+from milterd.setup.plan import Plan
+from milterd.setup.postfix import commands_for
 
 Step: TypeAlias = tuple[str, list[str]]  # what for, and the commands
 
 
-def next_steps(host: Host, listeners: list[str], store: str | None) -> Iterator[Step]:
+def next_steps(plan: Plan) -> Iterator[Step]:
+    host, store = plan.host, plan.store and shlex.quote(plan.store)
     if sys.prefix.startswith(("/home/", "/root/", "/tmp/")):
         yield f"The service cannot see {sys.prefix}. Install milterd under /opt, and correct ExecStart.", []
-    if not host.template:
-        yield (
-            f"No Maildirs were found. For the nightly job, set mailboxes.template in {ETC}/milterd.toml.",
-            [],
-        )
-    sockets = " ".join(f"milterd-{name}.socket" for name in listeners)
+    if not plan.mailboxes.template and not (host.dovecot and host.dovecot.needs_imap):
+        yield f"No Maildirs were found. For the nightly job, set mailboxes.template in {CONFIG}.", []
+    sockets = _sockets(name for name in plan.listeners if name not in plan.moved)
+    # systemd opens no socket for a service that is running, but a restart brings up those that are enabled.
     yield (
         "Start the service, and the timer for the nightly job.",
         [
             "systemd-sysusers milterd.conf",
-            *([f"install -d -o milterd -g milterd -m 700 {shlex.quote(store)}"] if store else []),
+            *([f"install -d -m 700 {store} && chown -R milterd: {store}"] if store else []),
             "systemctl daemon-reload",
-            f"systemctl enable --now {sockets}",
-            "systemctl enable --now milterd.service milterd-nightly.timer",
+            f"systemctl enable {sockets}milterd.service",
+            "systemctl restart milterd.service",
+            "systemctl enable --now milterd-nightly.timer",
         ],
     )
-    yield _attach_mta(host.mta, listeners)
-    if host.has_dovecot:
-        yield f"To file spam into Junk, follow the comment in {ETC}/dovecot/99-milterd.conf.", []
-    if host.template:
+    yield from _attaching(plan)
+    if plan.dropped:
+        commands = [
+            f"systemctl disable --now {_sockets(plan.dropped)}".strip(),
+            "systemctl restart milterd.service",
+        ]
+        if plan.postfix and "lmtp" in plan.dropped:
+            commands.append("postsuper -r ALL incoming deferred")
+        yield "Close what the mail server no longer uses.", commands
+    if host.dovecot:
+        yield from dovecot_steps(host.dovecot, ETC / "dovecot")
+    if plan.mailboxes.template:
         yield "Learn from the mailboxes now, without waiting for night.", ["systemctl start milterd-nightly"]
     yield f"Give Prometheus the files in {ETC}/prometheus, and Grafana the one in {ETC}/grafana.", []
     yield "Check it all.", ["milterd doctor"]
 
 
-def _attach_mta(mta: str | None, listeners: list[str]) -> Step:
-    if mta == "postfix" and ("milter" in listeners or "lmtp" in listeners):
-        commands = []
-        if "milter" in listeners:
-            commands.append(_postconf("milter.main.cf"))
-        if "lmtp" in listeners:
-            commands += [
-                f"cat {ETC}/postfix/filter.master.cf >> /etc/postfix/master.cf",
-                _postconf("filter.main.cf"),
-            ]
-        return "Attach Postfix.", [*commands, "postfix reload"]
-    snippets = f"{ETC}/{mta}" if mta else f"{ETC}/{{postfix,sendmail,exim}}"
-    return f"Attach your mail server: the comments in the files in {snippets} say how.", []
+def _attaching(plan: Plan) -> Iterator[Step]:
+    mta, listeners = plan.host.mta, plan.listeners
+    if plan.postfix is None:
+        snippets = f"{ETC}/{mta}" if mta else f"{ETC}/{{postfix,sendmail,exim}}"
+        yield f"Attach your mail server: the comments in the files in {snippets} say how.", []
+        return
+    commands = commands_for(plan.postfix, listeners, plan.moved, ETC / "postfix")
+    if "milter" in listeners or "lmtp" in listeners:
+        yield (
+            "Attach Postfix." if commands else f"Keep Postfix attached to the addresses in {CONFIG}.",
+            commands,
+        )
+    else:
+        yield "Postfix does not speak spamd: have spamc ask milterd, or no mail is scored.", commands
 
 
-def _postconf(snippet: str) -> str:
-    return f"grep '^[a-z]' {ETC}/postfix/{snippet} | xargs -d '\\n' postconf -e"
+def _sockets(listeners: Iterable[str]) -> str:
+    return "".join(f"milterd-{name}.socket " for name in listeners)

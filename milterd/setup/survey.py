@@ -6,7 +6,9 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
-from milterd.admin.mail_host import dovecot_settings, postfix_settings
+from milterd.admin.dovecot import Dovecot, find_dovecot
+from milterd.admin.mail_host import postfix_settings
+from milterd.mailboxes.template import short_form
 
 USUAL_TEMPLATES = (
     "/var/vmail/%d/%n/Maildir",
@@ -16,35 +18,39 @@ USUAL_TEMPLATES = (
     "/var/vmail/%d/%n",
     "/home/%n/Maildir",
 )
-POSTFIX_NAMES = ("recipient_delimiter", "mydomain", "virtual_alias_maps", "smtpd_milters")
+POSTFIX_NAMES = ("recipient_delimiter", "myorigin", "mydestination", "virtual_alias_maps")
 
 
 class Host(NamedTuple):
     mta: str | None
-    has_dovecot: bool
+    dovecot: Dovecot | None
     template: str | None
     mail_group: str | None  # the one group that owns all Maildirs
     delimiters: str | None
     default_domain: str | None
+    local_domains: list[str]
     alias_file: str | None
-    other_milters: str
 
 
 def survey(root: Path, template: str | None) -> Host:
     postfix = postfix_settings(root / "etc/postfix", POSTFIX_NAMES) or {}
-    dovecot = dovecot_settings(root / "etc/dovecot", ("mail_location", "mail_home"))
-    candidates = [*(_dovecot_template(dovecot) if dovecot else ()), *USUAL_TEMPLATES]
-    template = template or next((t for t in candidates if _maildirs(root, t)), None)
-    bare_logins = template is not None and "%d" not in template
+    dovecot = find_dovecot(root / "etc/dovecot")
+    candidates = filter(None, (dovecot and dovecot.template, *USUAL_TEMPLATES))
+    template = short_form(template) if template else next((t for t in candidates if _maildirs(root, t)), None)
+    # Postfix completes a bare login with myorigin, as in the target of an alias.
+    has_bare_logins = template is not None and "%d" not in template
+    origin = next(iter(_domains(root, postfix.get("myorigin", ""))), None) if has_bare_logins else None
     return Host(
         mta="postfix" if postfix else _other_mta(root),
-        has_dovecot=dovecot is not None,
+        dovecot=dovecot,
         template=template,
         mail_group=_mail_group(_maildirs(root, template)) if template else None,
         delimiters=postfix.get("recipient_delimiter"),
-        default_domain=postfix.get("mydomain") if bare_logins else None,
+        default_domain=origin,
+        local_domains=[each for each in _domains(root, postfix["mydestination"]) if each != origin]
+        if origin
+        else [],
         alias_file=_alias_file(root, postfix.get("virtual_alias_maps", "")),
-        other_milters=postfix.get("smtpd_milters", ""),
     )
 
 
@@ -53,10 +59,17 @@ def _other_mta(root: Path) -> str | None:
     return next((mta for mta, paths in signs.items() if any((root / p).exists() for p in paths)), None)
 
 
-def _dovecot_template(dovecot: dict[str, str]) -> list[str]:
-    kind, path, *_ = [*dovecot["mail_location"].split(":"), ""]
-    path = re.sub(r"^~|%h", lambda _: dovecot["mail_home"] or "/home/%n", path)
-    return [re.sub(r"%L([dnu])", r"%\1", path)] if kind == "maildir" and "%" in path else []
+def _domains(root: Path, value: str) -> list[str]:
+    """A path stands for the names in that file, like Debian's /etc/mailname. Tables cannot be listed."""
+    names = []
+    for word in value.replace(",", " ").split():
+        path = root / word.lstrip("/")
+        names += (
+            re.sub("#.*", "", path.read_text(errors="replace")).split()
+            if word[0] == "/" and path.is_file()
+            else [word]
+        )
+    return list(dict.fromkeys(name.lower() for name in names if re.fullmatch(r"\w[\w.-]*", name)))
 
 
 def _maildirs(root: Path, template: str) -> list[Path]:

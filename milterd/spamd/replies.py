@@ -1,9 +1,9 @@
 """Writes spamd replies, in the exact shapes that spamc, Exim and Haraka expect. No I/O."""
 
-from milterd.core.headers import shown_scores, spam_headers
+from milterd.core.headers import SUFFIXES, shown_scores, spam_headers
 from milterd.core.outcome import Outcome
 from milterd.core.policy import REQUIRED
-from milterd.core.rewriting import unmark
+from milterd.core.rewriting import head_end, own_names_in, unmark
 from milterd.spamd.requests import RefusalError, Request
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
@@ -31,9 +31,10 @@ def verdict_reply(request: Request, outcome: Outcome, prefix: str) -> list[bytes
 def _body(request: Request, outcome: Outcome, prefix: str) -> list[bytes | memoryview]:
     if request.verb in ("PROCESS", "HEADERS"):
         message = unmark(request.message, prefix)
-        head = message.marked_head(
-            spam_headers(outcome, prefix), outcome.verdict.subject_tag if outcome.verdict else ""
-        )
+        headers = spam_headers(outcome, prefix)
+        if request.verb == "HEADERS" and "content-length" not in request.headers:
+            headers += _blanks(request, headers, prefix)
+        head = message.marked_head(headers, outcome.verdict.subject_tag if outcome.verdict else "")
         return [head, message.body] if request.verb == "PROCESS" else [head]
     if not (verdict := outcome.verdict):
         return []
@@ -44,3 +45,13 @@ def _body(request: Request, outcome: Outcome, prefix: str) -> list[bytes | memor
         # Anyone may ask in any user's name, so a report names no words.
         return [dict(spam_headers(outcome, prefix))[f"{prefix}-Status"].encode() + b"\n"]
     return []
+
+
+def _blanks(request: Request, headers: list[tuple[str, str]], prefix: str) -> list[tuple[str, str]]:
+    """Haraka, which sends no length, removes only those forged headers that our reply names too.
+
+    It adds none that is empty.
+    """
+    forged = own_names_in(request.message[: head_end(request.message)], prefix)
+    names = (f"{prefix}-{suffix}" for suffix in SUFFIXES)
+    return [(name, "") for name in names if name.lower().encode() in forged and name not in dict(headers)]

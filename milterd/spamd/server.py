@@ -12,6 +12,7 @@ from typing import cast
 
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.outcome import Outcome
+from milterd.core.outgoing import with_direction
 from milterd.serving.connections import MAX_MESSAGE_BYTES
 from milterd.serving.screener import INLINE_BYTES, Screener
 from milterd.spamd import replies
@@ -77,7 +78,7 @@ class Spamd(asyncio.Protocol):
         elif request.verb == "TELL" or "compress" in request.headers or len(request.message) > INLINE_BYTES:
             self.task = asyncio.create_task(self._answer_slowly(request))
         else:
-            self.screener.screen(_delivery(request), "spamd", partial(self._give_verdict, request))
+            self.screener.screen(self._delivery(request), "spamd", partial(self._give_verdict, request))
 
     def _give_verdict(self, request: Request, outcome: Outcome) -> None:
         self._reply(replies.verdict_reply(request, outcome, self.screener.settings.header_prefix))
@@ -88,7 +89,7 @@ class Spamd(asyncio.Protocol):
                 request = request._replace(message=await self._inflate(request.message))
             if request.verb == "TELL":
                 return self._reply([tell(self.screener, request)])
-            outcome = await self.screener.outcome(_delivery(request), "spamd")
+            outcome = await self.screener.outcome(self._delivery(request), "spamd")
             prefix = self.screener.settings.header_prefix
             self._reply(await asyncio.to_thread(replies.verdict_reply, request, outcome, prefix))
         except Exception as error:
@@ -118,7 +119,7 @@ class Spamd(asyncio.Protocol):
         if isinstance(error, TooLargeError):
             head = self.parser and self.parser.head
             self.screener.record(
-                _delivery(head) if head else Delivery(b""), "spamd", Outcome(None, ("too_large",))
+                self._delivery(head) if head else Delivery(b""), "spamd", Outcome(None, ("too_large",))
             )
         elif not isinstance(error, RefusalError):
             self.screener.error("internal", error)
@@ -140,9 +141,10 @@ class Spamd(asyncio.Protocol):
         self.screener.error("timeout", f"closed a spamd connection after {REQUEST_SECONDS} s")
         self.transport.abort()
 
-
-def _delivery(request: Request) -> Delivery:
-    user = request.headers.get("user")
-    told = ENVELOPE_FROM.match(request.message)
-    sender = told[1].decode(errors="replace") if told else None
-    return Delivery(request.message, Envelope(sender, (user,) if user else ()))
+    def _delivery(self, request: Request) -> Delivery:
+        """The protocol tells neither the client nor a login."""
+        user, told = request.headers.get("user"), ENVELOPE_FROM.match(request.message)
+        envelope = Envelope(told[1].decode(errors="replace") if told else None, (user,) if user else ())
+        return with_direction(
+            Delivery(request.message, envelope), self.screener.settings, may_have_login=True
+        )

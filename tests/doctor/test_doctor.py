@@ -22,7 +22,9 @@ def doctor(directory, config="", *arguments, postfix=None):
     (directory / "milterd.toml").write_text(config)
     shared = ["--config", directory / "milterd.toml", "--store", directory / "store"]
     listeners = arguments or ([] if "[listen]" in config else ["--milter", free_address()])
-    result = run_milterd("doctor", *shared, "--postfix", postfix or directory, *listeners, check=False)
+    result = run_milterd(
+        "doctor", *shared, "--postfix", postfix or directory, "--dovecot", directory, *listeners, check=False
+    )
     assert (result.returncode, result.stderr) == (int("FAIL" in result.stdout), "")
     return re.sub(r" +", " ", re.sub(r"\n +fix:", " fix:", result.stdout))
 
@@ -67,10 +69,21 @@ def test_a_damaged_store_and_the_mail_that_passes_unscored(open_path, start_daem
 def test_a_listener_that_is_down_or_is_something_else(open_path, start_daemon):
     daemon = start_daemon(listeners=("spamd",))
     output = doctor(open_path, "", "--milter", free_address(), "--metrics", daemon.address["spamd"])
-    assert re.search(
-        "FAIL listeners milter .* refused fix: systemctl enable --now milterd-milter.socket", output
-    )
+    assert re.search("FAIL listeners milter .* refused fix: systemctl enable milterd-milter.socket", output)
     assert re.search("FAIL listeners metrics .* fix: see whether another program", output)
+
+
+def test_a_daemon_on_another_store(open_path, start_daemon):
+    daemon = start_daemon(store=open_path / "other")
+    for _ in ("with no store of its own", "with one"):
+        output = doctor(open_path, "", "--milter", daemon.address["milter"])
+        assert f"FAIL listeners the daemon does not use the store {open_path}/store" in output
+        Store(str(open_path / "store")).close()
+
+
+def test_a_filter_that_postfix_uses_and_the_config_lacks(open_path):
+    postfix_in(open_path, f"content_filter = milterd:inet:{free_address()}")
+    assert re.search("FAIL postfix content_filter hands all mail .* --attach lmtp", doctor(open_path))
 
 
 def test_it_creates_no_store(open_path):

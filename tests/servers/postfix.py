@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import smtplib
 import subprocess
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from tests.servers.process import (
     open_directory,
     require_program,
     require_root,
+    wait_until,
 )
 from tests.servers.sink import Sink
 
@@ -149,6 +151,11 @@ class Postfix(Mta):
         """Runs one of Postfix's commands on this instance."""
         command = [self._postfix.removesuffix("postfix") + program, "-c", self.config, *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def reload(self):
+        reloads = self.log().count("reload --")
+        self.server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log().count("reload --") > reloads, explain=self.log)
 
     def queue(self):
         return [json.loads(line) for line in self.command("postqueue", "-j").splitlines()]

@@ -59,6 +59,12 @@ def test_haraka_sends_no_length(address):
     assert headers.endswith(b"example>\r\n\r\n")
 
 
+def test_haraka_is_told_to_remove_a_forged_flag_from_ham(address):
+    for forged, flags in ((FORGED, [b"X-Spam-Flag:"]), (b"", [])):
+        reply = ask(address, b"HEADERS SPAMC/1.4\r\nUser: %b\r\n\r\n" % ALICE.encode() + forged + HAM)
+        assert re.findall(rb"X-Spam-Flag[^\r]*", reply) == flags
+
+
 def test_exim_marks_mail_by_recipient_and_passes_it_while_we_are_down(daemon, address):
     with Exim(address) as exim:
         message = signed(NEWSLETTER)
