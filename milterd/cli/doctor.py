@@ -1,8 +1,8 @@
 """Checks the installation, and says how to fix what is wrong. Run it as root.
 
 It checks the store, the hub, permissions, Postfix's settings, the mailboxes and the last nightly
-run, and sends a probe through each listener. With Dovecot, it files, moves and learns one probe in
-a scratch mailbox, and forgets it again.
+run, and sends a probe through each listener. With Dovecot, it files and moves one probe in a
+scratch mailbox. It changes no model.
 Exits with 1 if a check fails; a warning does not count.
 
 The listeners are those of the config file. If 'serve' was given others, name them here too.

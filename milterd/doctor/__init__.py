@@ -1,1 +1,1 @@
-"""`milterd doctor`: checks that change nothing, each with the fix for its failure."""
+"""`milterd doctor`: checks that change no mail and no model, each with the fix for its failure."""

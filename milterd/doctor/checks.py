@@ -10,6 +10,7 @@ from milterd.config.aliases import read_aliases
 from milterd.core.errors import MilterdError
 from milterd.core.models import method_named
 from milterd.doctor.access import check_permissions
+from milterd.doctor.dovecot import check_dovecot
 from milterd.doctor.findings import Check, Finding, Installation
 from milterd.doctor.listeners import check_listeners
 from milterd.doctor.mailboxes import check_mailboxes
@@ -130,6 +131,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("permissions", check_permissions),
     ("listeners", check_listeners),
     ("postfix", check_postfix),
+    ("dovecot", check_dovecot),
     ("mailboxes", check_mailboxes),
     ("nightly", check_nightly),
 ]
