@@ -63,16 +63,16 @@ class Learner:
         owner = self.owner_of(address)
         return self._noted(owner, [*ham, *spam], self._change(owner, teach))
 
-    def note_move(self, address: str, example: Example, into_junk: bool, refit: bool = False) -> Learned:
-        """Records that a person has just moved a message.
+    def note_move(self, address: str, example: Example, into_junk: bool) -> Learned:
+        """Records that a person has just moved a message. Follow a run of these with `refit_if_due`.
 
-        Without `refit`, follow a run of these with `refit_if_due`. If nobody does, the next night refits.
+        If nobody does, the next night refits.
         """
         owner, labels = (
             self.owner_of(address),
             [(example, Evidence.JUNKED if into_junk else Evidence.RESCUED)],
         )
-        learned = self._change(owner, lambda update: update.teach(labels, force=False, refit=refit))
+        learned = self._change(owner, lambda update: update.teach(labels, force=False, refit=False))
         return self._noted(owner, [example], learned)
 
     def scan_of(self, owner: bytes) -> bytes | None:
