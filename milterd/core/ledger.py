@@ -23,6 +23,7 @@ from milterd.core.sightings import (
 )
 
 Undo: TypeAlias = dict[int, Entry | None]  # what the entries were before some changes
+DELIVERY_BITS = 32  # an identity has more
 
 
 class Group(IntEnum):
@@ -131,7 +132,7 @@ class Ledger:
                 self.entries[new] = max(self.entries.get(new, entry), entry, key=lambda x: _authority(x, ()))
                 del self.entries[old]
                 if is_shared:
-                    self.entries[old] = Entry(MUTED, math.nextafter(entry.when, math.inf), entry.changed)
+                    self.entries[old] = _forwarding(entry, new)
             for undo in (self.unfitted, self.fitted):
                 if old in undo:
                     undo.setdefault(new, undo.pop(old))
@@ -168,11 +169,24 @@ class Ledger:
         Returns whether one of them undid a lesson, which is then beyond the reach of a rollback.
         """
         lessons, retracted = self.needed_terms(), False
-        for key, other in others.items():
+        sides = (*self.entries.items(), *others.items())
+        renamed = {old: entry.delivery for old, entry in sides if entry.delivery >> DELIVERY_BITS}
+
+        def take(key: int, other: Entry) -> bool:
             entry = self.entries.get(key)
-            if entry is None or _authority(other, rollbacks) > _authority(entry, rollbacks):
-                self._record(key, entry, other)
-                retracted |= key in lessons and (other.evidence == MUTED or other.changed in rollbacks)
+            if entry and _authority(other, rollbacks) <= _authority(entry, rollbacks):
+                return False
+            self._record(key, entry, other)
+            return key in lessons and (other.evidence == MUTED or other.changed in rollbacks)
+
+        for key, other in others.items():
+            retracted |= take(key, other)
+        for old, new in renamed.items():  # a host that has not been upgraded may have acted on the old one
+            entry, present = self.entries[old], self.entries.get(new)
+            if entry.delivery != new and present and present.evidence != MUTED:
+                retracted |= take(new, entry)
+                self.entries[old] = _forwarding(entry, new)
+                self.unfitted.pop(old, None)
         if retracted:
             self.unfitted, self.fitted = {}, {}
         return retracted
@@ -208,6 +222,11 @@ class Ledger:
             self.unfitted.setdefault(key, entry)
         if key in self.unfitted and self.unfitted[key] is None:  # it came and went unseen
             del self.unfitted[key]
+
+
+def _forwarding(entry: Entry, new: int) -> Entry:
+    """What a renamed entry leaves behind. It just overrules that, and has the new identity for a delivery."""
+    return Entry(MUTED, math.nextafter(entry.when, math.inf), entry.changed, delivery=new)
 
 
 def _authority(entry: Entry, rollbacks: Container[float]) -> tuple[float, int]:

@@ -18,7 +18,9 @@ SHARED_WITH_ID, SHARED_WITHOUT = 0.5, 0.9
 NEW_TERMS = 20  # that today's reading may add to any message
 
 
-def earlier_identities(examples: Iterable[Example], lessons: Mapping[int, Terms]) -> dict[int, int]:
+def earlier_identities(
+    examples: Iterable[Example], lessons: Mapping[int, Terms], by_terms_alone: bool = False
+) -> dict[int, int]:
     """For each lesson that is about one of the examples, that example's identity."""
     identities, all_terms = list(lessons), list(lessons.values())
     hashes = np.concatenate(all_terms) & HASH
@@ -33,7 +35,10 @@ def earlier_identities(examples: Iterable[Example], lessons: Mapping[int, Terms]
         votes = np.bincount(np.concatenate([holders[:0], *(holders[starts[i] : ends[i]] for i in rarest)]))
         message_id = example.message_id.encode(errors="replace")
         for index in (votes >= max(votes.max(initial=0) // 2, 1)).nonzero()[0].tolist():
-            if xxh3_64_intdigest(all_terms[index].tobytes() + message_id) == identities[index]:
+            if (
+                by_terms_alone
+                or xxh3_64_intdigest(all_terms[index].tobytes() + message_id) == identities[index]
+            ):
                 matches.append((_likeness(all_terms[index], own, bool(message_id)), index, example.content))
     found: dict[int, int] = {}
     taken = set()

@@ -170,6 +170,7 @@ class Update(ABC):
         if entries:
             ledger.trim(self._bound)
         self._adopt(theirs._replace(ledger=ledger, status=theirs.status._replace(barred=barred)))
+        self._join_copies({*entries} ^ {*before} if entries else set())
         self._erases = not ledger.entries and self._owner != SITE and (erasing or not theirs.status.revision)
         is_unfit = retracted or not theirs.is_sound
         # Either host may have made the site forget a user's labels, which the other's models still rest on.
@@ -245,6 +246,15 @@ class Update(ABC):
 
             lessons = {content: self._lesson(content).terms for content in old}
             self._ledger.rename(earlier_identities(examples, lessons), is_shared)
+
+    def _join_copies(self, one_sided: set[int]) -> None:
+        """Hosts of two releases give one message two identities. Its Message-ID is no longer at hand."""
+        lessons = [key for key, _ in self._ledger.lessons() if key in one_sided]
+        if old := {key: self._lesson(key).terms for key in lessons if is_from_format_1(key)}:
+            from milterd.learning.format_1 import earlier_identities
+
+            new = [Example(key, self._lesson(key).terms) for key in lessons if key not in old]
+            self._ledger.rename(earlier_identities(new, old, by_terms_alone=True), is_shared=True)
 
     def _lesson(self, content: int, evidence: int = Evidence.NONE, when: float = 0.0) -> Lesson:
         record = self._packed_terms.get(content, self._new_terms.get(content))

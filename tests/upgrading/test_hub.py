@@ -99,3 +99,31 @@ def test_a_host_that_has_left_the_hub_refits_the_mailboxes_that_it_knows(hosts):
     assert b.upgrade().check([GARDEN], BOB)[0]["model"] == "personal"
     b.catch_up()
     assert b.records(Table.OUTDATED) == {}
+
+
+def test_a_later_label_on_a_host_of_the_release_wins(hosts):
+    a, b, _ = hosts
+    a.upgrade().train(spam=[GARDEN], user=BOB)
+    assert b.attempt(*b.training(ham=[GARDEN], user=BOB)).status == 1
+    b.upgrade().catch_up()
+    assert b.verdicts([GARDEN], BOB) == ["ham"]
+    assert {"taught_ham": 1, "taught_spam": 0}.items() <= b.status(BOB)["messages"].items()
+
+
+def test_a_host_of_the_release_forgets_a_message_that_another_has_found_again(hosts):
+    a, b, _ = hosts
+    a.upgrade().train(spam=[GARDEN, CHESS], user=BOB)
+    assert b.attempt("forget", "--user", BOB, b.files([GARDEN])).status == 1
+    b.upgrade().catch_up()
+    assert b.evidence(BOB, GARDEN, CHESS) == [None, Evidence.TAUGHT_SPAM]
+
+
+def test_mail_that_both_releases_have_read_counts_once(hosts):
+    a, b, _ = hosts
+    b.template = a.template
+    a.maildir(BOB).fill(messages("loans", 10), ".Junk")
+    a.upgrade().night()
+    assert b.attempt("personalize", "--all", "--maildirs", b.template).status == 1
+    b.upgrade().night()
+    a.night()
+    assert [host.status(BOB)["messages"]["junked"] for host in (a, b)] == [10, 10]
