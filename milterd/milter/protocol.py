@@ -4,6 +4,7 @@ wire.py has the packets, and states.py their order. A peer's mistake raises Prot
 session for good.
 """
 
+import struct
 from functools import lru_cache
 
 from milterd.core.delivery import Client
@@ -14,7 +15,9 @@ from milterd.milter.wire import HEADER, MACROS, ProtocolError
 
 MAX_PACKET = 1 << 20  # Postfix sends a header of up to 100 KB as one packet
 
-_NEW, _IDLE, _HEAD, _BODY, _ENDED = State  # an enum's attributes are slow to look up
+_NEW, _ENDED = State.NEW, State.ENDED  # an enum's attributes are slow to look up
+# Before a header below 64 KiB: a packet of no macros, then its own length and command.
+_HEADER_START, _NO_MACROS = struct.Struct("!8sHB"), wire.packet(b"D", b"L") + bytes(2)
 _negotiate = lru_cache(8)(wire.negotiate)  # an MTA makes the same offer on every connection
 
 
@@ -56,45 +59,33 @@ class Session:
     def _parse(self, data: bytes) -> tuple[bytes, Mail | None]:
         head_at, size, position, state = wire.HEAD.unpack_from, len(data), 0, self._state
         last_head, greeting, continues, mail = size - wire.HEAD.size, b"", 0, None
-        fields: list[bytes] = []
         while position <= last_head:
             length, command = head_at(data, position)
-            # Most packets are headers, each behind a list of no macros. They skip the table of states.
-            if length == 2 and command == MACROS and position < last_head and state is not _NEW:
-                position += 6
-                continue
             end = position + 4 + length
             if end > size or not 0 < length <= MAX_PACKET:
                 break
-            if command == HEADER and state is _HEAD:
-                fields.append(data[position + 5 : end - 1])
+            if length == 2 and command == MACROS and state is not _NEW:  # it names only its step
                 position = end
                 continue
-            if fields:
-                continues += self._take_headers(fields)
             if (following := TRANSITIONS[state].get(command)) is None:
                 raise out_of_turn(state, command)
             payload, position, state = data[position + 5 : end], end, following
             if command == wire.NEGOTIATE:
                 self.agreement = _negotiate(payload[: wire.OPTIONS.size], self._skip_data_step)
                 greeting = self.agreement.reply
+            elif command == HEADER:
+                fields = [payload[:-1]]
+                position = _gather_headers(data, position, fields)
+                (self.message or self._begin_message()).add_headers(fields, self.header_prefix)
+                continues += (len(fields) - 1) * (HEADER in self.agreement.answered)
             elif (mail := self._take(command, payload)) or state is _ENDED:
                 break
             continues += command in self.agreement.answered
-        if fields:
-            continues += self._take_headers(fields)
         self._state = state
         if position < size and state is not _ENDED:
             self._needed = 0 if mail else _bytes_needed(data[position : position + 4])
             self.unparsed += memoryview(data)[position:]
         return greeting + wire.CONTINUE * continues, mail
-
-    def _take_headers(self, fields: list[bytes]) -> int:
-        """Empties the list. Returns how many replies they are owed."""
-        (self.message or self._begin_message()).add_headers(fields, self.header_prefix)
-        owed = len(fields) if HEADER in self.agreement.answered else 0
-        fields.clear()
-        return owed
 
     def _take(self, command: int, payload: bytes) -> Mail | None:
         if command == MACROS:
@@ -117,8 +108,6 @@ class Session:
             self.message, self._client = None, self._client._replace(helo=wire.name_in(payload))
         elif command == wire.QUIT_NEW_CONNECTION:
             self.message, self._client, self._connect_macros, self._mail_macros = None, Client(), b"", b""
-        elif command == HEADER:
-            self._take_headers([payload[:-1]])
         return None
 
     def _begin_message(self, sender: str | None = None) -> Assembly:
@@ -137,6 +126,20 @@ class Session:
             self._mail_macros = macros
         elif step == b"C":
             self._connect_macros = macros
+
+
+def _gather_headers(data: bytes, position: int, fields: list[bytes]) -> int:
+    """Adds the headers that follow as Postfix sends them, which is most of a message's packets."""
+    start_at, size = _HEADER_START.unpack_from, len(data)
+    last_start = size - _HEADER_START.size
+    while position <= last_start:
+        before, length, command = start_at(data, position)
+        end = position + 10 + length
+        if before != _NO_MACROS or command != HEADER or end > size or not length:
+            break
+        fields.append(data[position + 11 : end - 1])
+        position = end
+    return position
 
 
 def _bytes_needed(start: bytes) -> int:
