@@ -14,9 +14,9 @@ from milterd.core.text.reading import read_message
 from milterd.mailboxes.mail import Mail, SourceError
 
 
-def attached_messages(report: Mail, settings: Settings | None = None) -> list[Mail]:
+def attached_messages(report: Mail, settings: Settings) -> list[Mail]:
     """Only the outermost: what they carry themselves is part of them."""
-    if settings and (doubt := _doubt_about(report, settings)):
+    if doubt := _doubt_about(report, settings):
         raise SourceError(f"{report.source}: not learned, since {doubt}")
     try:
         raws = list(_attached(email.message_from_bytes(report.raw)))

@@ -23,7 +23,7 @@ _SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
 _QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|\((?:[^()\\]++|\\.)*+\)', re.DOTALL)
 _PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
 _AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
-_RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc)(?:/1)?\s*=\s*(\w+)")
+_RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*=\s*(\w+)|\s*$)")
 _IDENTITY = {
     "spf": re.compile(r"\ssmtp\.mailfrom\s*=\s*(?:\S*@)?([\w.-]+)"),
     "dkim": re.compile(r"\sheader\.(?:d\s*=\s*|i\s*=\s*\S*@)([\w.-]+)"),
@@ -48,6 +48,7 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
         return _UNCHECKED
     headers = _believed(_own_headers(fields, below, trust.authserv_id.lower()), trust.checks)
     passed, dmarc, spf_fails, is_unsure = set(), "", False, False
+    is_always_checked = "dmarc" in trust.checks or "spf" in trust.checks  # then the top header is the site's
     for place, results in enumerate(headers):
         for kind, value, about in results:
             is_unsure |= value == "temperror"
@@ -55,6 +56,11 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
                 # Under another checker's header, a pass may be a forgery that the checker left in place.
                 if about in (domain, "") and not (value == "pass" and place):
                     dmarc = dmarc or value
+            elif value == "pass" and kind == "dkim" and (place or not is_always_checked):
+                # OpenDKIM writes a header only for signed mail. So beside no signature, a sender wrote it.
+                passed.update(
+                    [about] if about and any(name == "dkim-signature" for name, _ in fields) else []
+                )
             elif value == "pass" and about:
                 passed.add(about)
             elif kind == "spf" and value == "fail":
@@ -88,10 +94,10 @@ def _believed(headers: Iterator[list[_Result]], kinds: Sequence[str]) -> list[li
     unseen = set(kinds)
     for results in headers:
         own_kinds = {result.kind for result in results}
-        is_whole = len(own_kinds) != 1  # also "ID; none"
+        is_whole = len(own_kinds) > 1 or "none" in own_kinds
         if is_whole and believed:  # no checker beside another writes such a header, so it can only accuse
             results = [result for result in results if result.value != "pass"]
-        if own_kinds != {"arc"}:
+        if not own_kinds <= {"arc"}:
             believed.append([result for result in results if result.kind in unseen])
         unseen -= own_kinds
         if is_whole:

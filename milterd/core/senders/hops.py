@@ -115,7 +115,7 @@ def _read_start(received: str, networks: tuple[str, ...]) -> tuple[Hop | None, s
         if not (bare := _BARE_ADDRESS.match(first)):
             return None, ""
         address, first = bare[1], ""
-    if "(Exim " in received:
+    if not name and "(Exim " in received:
         name, helo = first, exim_helo[1] if (exim_helo := _EXIM_HELO.search(received)) else helo
     if (network := _outside_network(address, networks)) is None:
         return None, ""

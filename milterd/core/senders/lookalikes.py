@@ -18,6 +18,7 @@ LONGEST_FOR_SLIPS = 24
 MAX_NAME = 100
 
 _SLIPS_OF_COM = {"co": "com", "cm": "com", "om": "com"}
+_DIGITS = "0123456789"
 _WORD = re.compile(r"[^\W_]{2,}")
 _REMARK = re.compile(r"\(.*| [-|] .*")
 
@@ -27,23 +28,24 @@ def shapes_of(domain: str) -> tuple[int, ...]:
     """Hashes, that of the whole first. They only ever accuse, so nobody gains by making two collide."""
     label, _, suffix = unicode_host(domain).partition(".")
     label, suffix = label.replace("-", ""), _SLIPS_OF_COM.get(suffix, suffix)
-    plain, ending = skeleton(label).encode(errors="replace"), _without_marks(suffix)
-    whole = plain + ending
-    if not SHORTEST_FOR_SLIPS <= len(plain) <= LONGEST_FOR_SLIPS:
-        return (crc32(whole),)
-    # Numbered domains are a series, not slips of each other.
-    places = range(1, len(plain) - len(label) + len(label.rstrip("0123456789")))
-    return (crc32(whole), *[crc32(whole[:place] + whole[place + 1 :]) for place in places])
+    whole = crc32(_without_marks(label) + (ending := _without_marks(suffix)))
+    if not SHORTEST_FOR_SLIPS <= len(label) <= LONGEST_FOR_SLIPS:
+        return (whole,)
+    # Letter by letter, since a slip can make or break an `rn`. Numbered domains are a series, not slips.
+    letters = _without_marks(" ".join(label)).replace(b" ", b"") + ending
+    slips = [crc32(letters[:at] + letters[at + 1 :]) for at in range(1, len(label.rstrip(_DIGITS)))]
+    return (whole, *slips) if crc32(letters) == whole else (whole, crc32(letters), *slips)
 
 
 def embedded_shapes(host: str, domain: str) -> tuple[int, ...]:
-    """Of domains that the host spells out: example.com in example-com.net and example.com.mail.net."""
-    if len(host) == len(domain) and "-" not in host:
-        return ()
-    front = host.removesuffix(domain).split(".")[:-1]
-    names = [".".join(front[:count]) for count in (2, 3) if count <= len(front)]
-    if "-" in (label := domain.partition(".")[0]):
-        names.append(label)
+    """Of what the host spells out: example.com in example-com.net, example2.com and example.com.mail.net."""
+    label, _, suffix = domain.partition(".")
+    names = [label] if "-" in label else []
+    if SHORTEST_FOR_SLIPS <= len(stem := label.rstrip(_DIGITS)) < len(label):
+        names.append(f"{stem}.{suffix}")
+    if len(host) > len(domain):
+        front = host.removesuffix(domain).split(".", 4)[:-1]
+        names += [".".join(front[:count]) for count in (2, 3) if count <= len(front)]
     return tuple([crc32(_without_marks(unicode_host(name))) for name in names])
 
 

@@ -89,7 +89,7 @@ class Sender:
     def is_circulated(self) -> bool:
         """Through a list, or through an alias that does a list's work without its headers."""
         addressed = self.header.get("to", "").count("@") + self.header.get("cc", "").count("@")
-        return self.is_from_list or (addressed > 1 and self.is_forwarded)
+        return self.is_from_list or (addressed > 1 and bool(self.is_forwarded or self.hop_before))
 
     @property
     def has_rewritten_envelope(self) -> bool:
