@@ -1,10 +1,15 @@
 """Hosts that share a hub are upgraded one at a time."""
 
+import os
+import signal
+
+import psycopg
 import pytest
 
 from milterd.core.evidence import Evidence
 from milterd.store.database import Table
 from milterd.store.records import is_outdated
+from tests.hub.test_following import WAITING, in_background, status_of
 from tests.servers.postgres import sql
 from tests.servers.process import wait_until
 from tests.sites import ANN, BOB, message, messages
@@ -58,6 +63,22 @@ def test_mailbox_hosts_first(hosts, postgres, start_daemon):
         )
     daemon.wait_until(lambda: sql(postgres.url(), "SELECT 1 FROM milterd_history"), "the MX's history")
     assert "error=hub" not in daemon.log()
+
+
+def test_a_kill_in_the_middle_leaves_the_hub_to_the_release(hosts, postgres):
+    a, b, _ = hosts
+    with psycopg.connect(postgres.url()) as blocker:
+        blocker.execute("SELECT 1 FROM milterd_hub FOR UPDATE")  # the version is written last
+        pid = in_background(a.upgrade(), *a.training(spam=[CHESS], user=ANN))
+        wait_until(lambda: sql(postgres.url(), WAITING), "the upgrade to be half done")
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    b.train(spam=[BOATS], user=ANN)
+    assert sql(postgres.url(), "SELECT version, to_regclass('milterd_rules') FROM milterd_hub") == [(1, None)]
+    pids = [in_background(h.upgrade(), *h.training(spam=[CHESS], user=ANN)) for h in (a, b)]
+    assert list(map(status_of, pids)) == [0, 0]
+    assert a.verdicts([GARDEN, CHESS, BOATS], ANN) == ["spam"] * 3
+    assert sql(postgres.url("mx"), "SELECT count(*) FROM milterd_rules") == [(0,)]
 
 
 def test_an_mx_first(hosts, postgres, start_daemon):

@@ -12,6 +12,7 @@ from milterd.core.evidence import Evidence
 from milterd.store.database import SITE, Store, Table
 from milterd.store.records import is_outdated
 from milterd.store.state import read_all_packed_terms, terms_key
+from tests.servers.milter_client import MilterClient
 from tests.servers.process import open_directory
 from tests.sites import ANN, BOB, FLAGGED, message, messages
 from tests.store.test_survival import launch, wait_to_be_alone
@@ -99,8 +100,10 @@ def test_the_daemons_first_message_has_its_personal_model(site, start_daemon):
                     transaction.put(Table.TERMS, terms_key(owner, content), record)
 
         store.write(add_mailboxes)
-    daemon = start_daemon(listeners=["spamd"], store=site.store)
-    assert judged(daemon.address["spamd"], SAILING, BOB) == (True, "personal")
+    daemon = start_daemon(listeners=["milter", "spamd"], store=site.store)
+    with MilterClient(daemon.address["milter"]) as client:
+        status = client.send(SAILING.replace(b"\n", b"\r\n"), [BOB]).header("X-Spam-Status")
+    assert (status.startswith("Yes"), "model=personal" in status) == (True, True)
     assert judged(daemon.address["spamd"], RESCUED, ANN) == (False, "personal")
 
 
