@@ -16,7 +16,8 @@ _serial = count()
 
 def hop(name, address, protocol="ESMTPS", by=ID):
     return (
-        f"Received: from {name} ({name} [{address}])\n\tby {by} (Postfix) with {protocol} id 4F{next(_serial)}\n"
+        f"Received: from {name} ({name} [{address}])\n"
+        f"\tby {by} (Postfix) with {protocol} id 4F{next(_serial)}\n"
         "\tfor <ann@example.com>; Mon,  5 Jan 2026 10:00:00 +0000 (UTC)\n"
     )
 

@@ -12,7 +12,7 @@ from milterd.scoring.pipeline import judge
 from milterd.scoring.reading import read_deliveries
 from milterd.store.database import Store
 from tests.senders.mail import BOB, ELSEWHERE, HOME, ID, hop, mail, results, sent
-from tests.sites import ANN, message, site  # noqa: F401
+from tests.sites import ANN, message
 
 CAT, DAN = "cat@example.com", "dan@other.example"
 TRUST = f'[trust]\nauthserv_id = "{ID}"\ndomains = ["example.com"]\n'

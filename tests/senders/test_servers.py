@@ -15,7 +15,7 @@ from tests.servers.postfix import snippet
 from tests.servers.process import PATIENCE, free_address
 from tests.servers.sendmail import Sendmail
 from tests.signing import _key, _openssl, signed
-from tests.sites import ANN, site  # noqa: F401
+from tests.sites import ANN
 from tests.spamd.clients import spamc
 from tests.two_users import values
 
@@ -30,7 +30,7 @@ def letter(more=""):
 
 
 def through(mta, raw, client):
-    """As it would be stored. Postfix is told who the client is; for Sendmail, it is an address on loopback."""
+    """As it would be stored. Postfix is told who the client is; for Sendmail, it is on loopback."""
     name, address = client
     source = (address, 0) if isinstance(mta, Sendmail) else None
     with smtplib.SMTP("127.0.0.1", mta.port, name, PATIENCE, source) as smtp:
