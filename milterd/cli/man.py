@@ -15,7 +15,7 @@ from milterd import __version__
 from milterd.cli.commands import COMMANDS, SUMMARY, parsers_for
 from milterd.cli.terminal import counted, printable
 from milterd.core.settings import Settings
-from milterd.setup.files import SHIPPED
+from milterd.setup.places import SHIPPED
 
 SETTING = re.compile(r"#(?: Example: )?(\w+ = .*)")
 ESCAPES = str.maketrans({"\\": r"\e", '"': r"\(dq", "-": r"\-"})  # for roff
