@@ -60,12 +60,15 @@ class Dovecot(NamedTuple):
 
     @property
     def needs_imap(self) -> bool:
-        """Whether mail lies in files that only Dovecot can read."""
+        """Whether mail lies in files that only Dovecot can read, or the inbox apart from the folders."""
         plugins = self.value("mail_plugins").split() + [
             p[-1] for p in self.values if "mail_plugins" in p[:-1]
         ]
         compression = self.value("plugin", "zlib_save") or self.value("mail_compress_write_method")
-        return self._storage()[0].endswith("dbox") or "mail_crypt" in plugins or compression == "lz4"
+        driver, path = self._storage()
+        inbox = self.value("mail_inbox_path") or self.value("mail_location").partition(":INBOX=")[2]
+        is_apart = inbox.startswith(("/", "~", "%")) and not inbox.startswith(path)
+        return driver.endswith("dbox") or "mail_crypt" in plugins or compression == "lz4" or is_apart
 
     def of_users(self, field: str) -> str:
         """Users' "home", "uid" or "gid". Of user databases, which come first, only a static one shows."""

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.doctor.findings import Finding, Installation
-from milterd.mailboxes.finding import NoMailboxError, all_locations, check_server, to_learn_from
+from milterd.mailboxes.finding import all_locations, check_server, to_learn_from
 from milterd.mailboxes.source import Location, Report
+from milterd.mailboxes.template import NoMailboxError
 
 OPENED_MAILBOXES = 10
 SHOWN_PROBLEMS = 5
@@ -25,8 +26,9 @@ def check_mailboxes(installation: Installation) -> Iterator[Finding]:
         check_server(locations, settings)
         _try_reading(locations[:OPENED_MAILBOXES], settings, problems.append)
         yield Finding("ok", f"{len(locations):,} {f'on {server}' if server else f'match {template}'}")
-    except (FileNotFoundError, NotADirectoryError, NoMailboxError):
-        yield Finding("FAIL", f"none match {template}", TEMPLATE_FIX)
+    except NoMailboxError as error:
+        is_denied = isinstance(error.__cause__, PermissionError)
+        yield Finding("FAIL", f"none match {template}", "run this as root" if is_denied else TEMPLATE_FIX)
     except MilterdError as error:
         yield Finding("FAIL", str(error), IMAP_FIX if server else "")
     for problem in problems[:SHOWN_PROBLEMS]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Self
 
 
-class Look(NamedTuple):
+class Fingerprint(NamedTuple):
     """A mailbox from outside. Hosts that mount the same one see the same."""
 
     inode: int = 0  # 0 if it could not be read
@@ -16,7 +16,7 @@ class Look(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """The mailboxes in neither have had their visit from another host."""
+    """The mailboxes in neither have been read by another host."""
 
     mine: Collection[bytes]
     busy: Collection[bytes] = ()  # another host is at work on these
@@ -40,9 +40,9 @@ class Peers:
     def send(self, owners: Collection[bytes] | None = None) -> None:
         """Publishes the changes to these owners, or to all."""
 
-    def claim(self, looks: Mapping[bytes, Callable[[], Look]], since: float) -> Claim:
+    def claim(self, fingerprints: Mapping[bytes, Callable[[], Fingerprint]], since: float) -> Claim:
         """For a run that began at `since`. The claim lasts until the end of the `with`."""
-        return Claim(looks)
+        return Claim(fingerprints)
 
     def visited(self, owners: Collection[bytes]) -> None:
         """Of the claimed mailboxes, these have been read in full."""
@@ -57,3 +57,6 @@ class Peers:
     def unseen_since(self, owner: bytes, when: float) -> bool:
         """Whether it is certain that no host has found this mailbox since then."""
         return True
+
+
+Look = Fingerprint  # until its callers have moved

@@ -9,16 +9,12 @@ from milterd.core.errors import MilterdError
 from milterd.core.policy import policy_of
 from milterd.core.settings import Imap, Settings
 from milterd.mailboxes.source import Location, Report
-from milterd.mailboxes.template import MailboxPath, paths_matching
+from milterd.mailboxes.template import MailboxPath, NoMailboxError, paths_matching
 
 COMMAND_SECONDS = 600
 NO_SOURCE = "mailboxes.template or imap.server in the config"
 
 Found = TypeVar("Found", bound=Location)
-
-
-class NoMailboxError(MilterdError):
-    pass
 
 
 def all_locations(settings: Settings, report: Report, template: str | None = None) -> list[Location]:

@@ -20,6 +20,10 @@ LONG_VARIABLE = re.compile(r"%L?\{\s*(user|username|domain)\s*((?:\|[^|}]*)*)\}"
 LETTERS = {"user": "u", "username": "n", "domain": "d"}
 
 
+class NoMailboxError(MilterdError):
+    pass
+
+
 class MailboxPath(NamedTuple):
     """Where a mailbox lies."""
 
@@ -34,7 +38,10 @@ class MailboxPath(NamedTuple):
 
     @contextmanager
     def open(self, settings: Settings, report: Report) -> Iterator[DiskMailbox]:
-        root = _open_root(self)
+        try:
+            root = _open_root(self)
+        except OSError as error:
+            raise MilterdError(f"{self.path}: {error.strerror}") from error
         try:
             yield DiskMailbox(root, self.path, settings, report)
         finally:
@@ -84,7 +91,10 @@ def paths_matching(template: str, report: Report) -> Iterator[MailboxPath]:
     steps = os.path.abspath(template).split("/")
     first = next(index for index, step in enumerate(steps) if "%" in step)
     base = "/".join(steps[:first]) or "/"
-    os.listdir(base)  # if not even this is there, say so by name
+    try:
+        os.listdir(base)
+    except OSError as error:
+        raise NoMailboxError(f"{base}: {error.strerror}") from error
     return _matches(MailboxPath("", base), steps[first:], {}, report)
 
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
-from milterd.learning.peers import Look
+from milterd.learning.peers import Fingerprint
 from milterd.learning.types import Learned, Observation
 from milterd.mailboxes.source import Location
 from milterd.nightly.scanning import FolderState, Scan
@@ -95,11 +95,11 @@ def learn_from(learner: Learner, scans: Sequence[Scanned], eager: bool) -> Itera
             yield result._replace(published=learned.published, held=learned.held)
 
 
-def look_at(location: Location, settings: Settings) -> Look:
+def fingerprint_of(location: Location, settings: Settings) -> Fingerprint:
     """Lists the folders, but no messages."""
     try:
         with location.open(settings, lambda _: None) as mailbox:
             stamps = sorted(msgpack.packb(folder.stamp) for folder in mailbox.folders())
-            return Look(mailbox.identity()[1], xxh3_64_intdigest(b"".join(stamps)))
+            return Fingerprint(mailbox.identity()[1], xxh3_64_intdigest(b"".join(stamps)))
     except (OSError, MilterdError):  # the scan will say why
-        return Look()
+        return Fingerprint()

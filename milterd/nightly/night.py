@@ -10,11 +10,18 @@ from typing import NamedTuple, TypeAlias
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.learning.parallel import cores, in_parallel
-from milterd.learning.peers import Look, Peers
+from milterd.learning.peers import Fingerprint, Peers
 from milterd.mailboxes.finding import all_locations, check_server, to_learn_from
 from milterd.mailboxes.source import Location, Report
 from milterd.nightly.departures import long_gone
-from milterd.nightly.mailbox import MailboxResult, Scanned, learn_from, look_at, scan_mailbox, scan_or_fail
+from milterd.nightly.mailbox import (
+    MailboxResult,
+    Scanned,
+    fingerprint_of,
+    learn_from,
+    scan_mailbox,
+    scan_or_fail,
+)
 from milterd.store.database import SITE, Store
 from milterd.store.faults import open_store
 from milterd.store.files import is_being_read
@@ -119,7 +126,7 @@ class NightRun:
 
 def learn_one(learner: Learner, peers: Peers, location: Location) -> MailboxResult:
     owner = learner.owner_of(location.address)
-    peers.claim({owner: Look}, time.time())  # only to tell other hosts that the mailbox is here
+    peers.claim({owner: Fingerprint}, time.time())  # only to tell other hosts that the mailbox is here
     peers.fetch([owner])
     [result] = learn_from(learner, [scan_mailbox(learner, location, must_hold_mail=True)], eager=True)
     peers.visited([])
@@ -142,7 +149,7 @@ def _learn_some(
     """Also returns the mailboxes that are busy."""
     with Store(settings.store) as store, connect(learner := Learner(store, settings)) as peers:
         left = {learner.owner_of(location.address): location for location in locations}
-        claim = peers.claim({owner: partial(look_at, left[owner], settings) for owner in left}, began)
+        claim = peers.claim({owner: partial(fingerprint_of, left[owner], settings) for owner in left}, began)
         mine = [owner for owner in left if owner in claim.mine or (owner in claim.busy and not patient)]
         peers.fetch(mine)
         results = list(_learn_each(learner, peers, (left.pop(owner) for owner in mine)))

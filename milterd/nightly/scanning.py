@@ -146,6 +146,8 @@ class Scan:
                     candidates += listing.candidates(self.now, self.settings.mailboxes.kept_days * DAY)
                     self._listings[key] = listing
                     self._known_as |= {unique: file.content for unique, file in listing.replaced.items()}
+        for key in self.old.keys() - self.folders.keys():  # renamed, or with another role
+            self._known_as |= {file[0]: file[-1] for file in unpack(self.old[key].files).values()}
         return candidates
 
     def _newest(self, candidates: list[Candidate]) -> list[Candidate]:

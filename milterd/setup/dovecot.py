@@ -34,6 +34,8 @@ def dovecot_files(shipped: Mapping[str, str], dovecot: Dovecot | None, settings:
         return files
     for_24 = files.pop(CONFIG_24)
     config = for_24 if dovecot.version == "2.4" else _beside_other_scripts(files[CONFIG], dovecot)
+    for extension in _extensions_for_users(dovecot):
+        config = config.replace(f"  {extension} = yes\n", "")
     if directory := _other_pipe_directory(dovecot):
         config = re.sub(r"(sieve_pipe_bin_dir = ).*", lambda line: line[1] + directory, config)
     junk = _junk_folder(dovecot)
@@ -60,7 +62,7 @@ def dovecot_steps(dovecot: Dovecot, directory: Path) -> list[tuple[str, list[str
     ]
     if dovecot.needs_imap:
         advice = (
-            "Only Dovecot can read this host's mail files, so the nightly job has to use IMAP. Give it a"
+            "The nightly job cannot read all of this host's mail from files, so it needs IMAP. Give it a"
             " master login, and fill in the [imap] table of milterd.toml: docs/mailboxes.md shows how."
         )
         steps.append((advice, []))
@@ -78,11 +80,20 @@ def _other_pipe_directory(dovecot: Dovecot) -> str | None:
     return directory if directory and not directory.endswith("/milterd") else None
 
 
+def _extensions_for_users(dovecot: Dovecot) -> list[str]:
+    """To name one of these as global too would take it away from users' own scripts."""
+    words = (dovecot.value("plugin", "sieve_extensions") or dovecot.value("sieve_extensions")).split()
+    listed = [p[1] for p, value in dovecot.values.items() if p[:-1] == ("sieve_extensions",) and value == "yes"]
+    return [word.lstrip("+") for word in words] + listed
+
+
 def _beside_other_scripts(config: str, dovecot: Dovecot) -> str:
     """In 2.3 a second value replaces the first, and scripts are numbered without gaps."""
+    for_users = _extensions_for_users(dovecot)
     for name in ("sieve_plugins", "sieve_global_extensions"):
         [ours] = re.findall(rf"{name} = (.*)", config)
-        words = dict.fromkeys([*dovecot.value("plugin", name).split(), *ours.split()])
+        added = [word for word in ours.split() if word.lstrip("+") not in for_users]
+        words = dict.fromkeys([*dovecot.value("plugin", name).split(), *added])
         config = config.replace(f"{name} = {ours}", f"{name} = {' '.join(words)}")
 
     def is_free(*names: str) -> bool:

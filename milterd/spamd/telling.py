@@ -1,13 +1,14 @@
 """TELL: learns or forgets one message for one user. Blocks on the store, so it has its own process.
 
-The lesson is in the store before the reply, and as a rule in the model too. The exception is Dovecot's hook,
-which puts MOVE before the user's name and calls once for each of the messages that a user moves together.
-All but the first of such a run share one refit, after the last. If the daemon ends before, the night refits.
+The lesson is in the store and in the model before the reply. Dovecot's hook is the exception, since it calls
+once for each message that a user moves, while the mail client waits. It puts MOVE before the user's name,
+and gets its reply once the lesson is stored. One refit follows the last move. If the daemon ends before
+that, the nightly job refits.
 """
 
 import asyncio
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from milterd.admin.dovecot_probe import PROBE_USER, note_probe
 from milterd.core.addresses import mailbox_of
@@ -21,15 +22,9 @@ if TYPE_CHECKING:
     from milterd.learning.learner import Learner
 
 MOVE = "move:"
-RUN_SECONDS = 0.5  # a longer pause ends a run of moves
+PAUSE_SECONDS = 0.3  # after which no more messages of the same move are expected
 
-
-class Run(NamedTuple):
-    is_spam: bool
-    ending: asyncio.TimerHandle
-
-
-_runs: dict[str, Run] = {}  # by mailbox
+_refits: dict[str, asyncio.TimerHandle] = {}  # by mailbox: those that are waiting for the pause
 
 
 def tell(screener: Screener, request: Request) -> bytes:
@@ -70,30 +65,20 @@ def _carry_out(
         return "forget", replies.FORGOTTEN
     if is_move:
         learner.note_move(user, example, into_junk=is_spam)
-        _refit_after_move(screener, mailbox, is_spam)
+        _refit_after_pause(screener, mailbox)
     else:
         learner.teach(user, [] if is_spam else [example], [example] if is_spam else [])
     return f"learn_{label}", replies.LEARNED
 
 
-def _refit_after_move(screener: Screener, mailbox: str, is_spam: bool) -> None:
-    """Nothing tells whether more will follow, so the first move of a run has its refit at once."""
-    if run := _runs.get(mailbox):
-        run.ending.cancel()
-    if not run or run.is_spam != is_spam:
-        _refit(screener, mailbox)
-    _runs[mailbox] = Run(
-        is_spam, asyncio.get_running_loop().call_later(RUN_SECONDS, _end_run, screener, mailbox)
-    )
-
-
-def _end_run(screener: Screener, mailbox: str) -> None:
-    del _runs[mailbox]
-    _refit(screener, mailbox)
+def _refit_after_pause(screener: Screener, mailbox: str) -> None:
+    if earlier := _refits.get(mailbox):
+        earlier.cancel()
+    _refits[mailbox] = asyncio.get_running_loop().call_later(PAUSE_SECONDS, _refit, screener, mailbox)
 
 
 def _refit(screener: Screener, mailbox: str) -> None:
-    """The lessons are safe by now, so a fault here is no reason to refuse them."""
+    del _refits[mailbox]
     try:
         learner = _learner(screener)
         learner.refit_if_due([learner.owner_of(mailbox)])

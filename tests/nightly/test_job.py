@@ -196,3 +196,12 @@ def test_a_daemon_keeps_half_the_cores(site, start_daemon, monkeypatch):
     assert night.processes_for(str(site.store)) == 8
     start_daemon(store=site.store)
     assert night.processes_for(str(site.store)) == 4
+
+
+def test_a_folder_that_gets_another_role_is_read_again_but_not_what_was_forgotten(site):
+    forgotten, _ = site.maildir(ANN).fill([SECRET, MAIL], ".Held", "S")
+    site.night()
+    site.run("forget", "--user", ANN, forgotten)
+    site.config.write_text('mailboxes.junk = ["$usual", "Held"]')
+    site.night()
+    assert site.evidence(ANN, SECRET, MAIL) == [None, Evidence.JUNKED]

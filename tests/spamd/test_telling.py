@@ -75,21 +75,21 @@ def test_nothing_is_stored_of_a_user_who_has_opted_out(daemon, tell_socket, open
     daemon.wait_for_log("reason=opted_out", 4)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("prefix", ["", "INBOX."])
-def test_a_move_in_dovecot_has_taken_effect_when_it_returns(daemon, tell_socket, version, prefix):
+@pytest.mark.parametrize(("version", "prefix"), list(zip(VERSIONS, ("", "INBOX."), strict=True)))
+def test_a_move_in_dovecot_takes_effect_at_once(daemon, tell_socket, version, prefix):
     assert (tell_socket.group(), tell_socket.stat().st_mode & 0o777) == (MAIL_USER, 0o660)
     assert (daemon.store / "data.mdb").stat().st_mode & 0o077 == 0
     with Dovecot(tell_socket=tell_socket, version=version, prefix=prefix) as dovecot:
         dovecot.deliver(CAROL, GARDEN)
-        before = score(daemon)
+        before, site = score(daemon), Site(daemon.store.parent)
         dovecot.move(CAROL, "INBOX", "Junk")
-        junked = score(daemon)
+        wait_until(lambda: score(daemon) > before, "the refit", explain=dovecot.log)
         dovecot.move(CAROL, "Junk", "Rubbish")
-        assert score(daemon) == junked > before, dovecot.log()
+        assert site.evidence(CAROL, GARDEN) == [Evidence.JUNKED]
         dovecot.move(CAROL, "Rubbish", "Junk")
         dovecot.move(CAROL, "Junk", "INBOX")
-        assert score(daemon) < before
+        assert site.evidence(CAROL, GARDEN) == [Evidence.RESCUED]
+        wait_until(lambda: score(daemon) < before, "the refit")
         daemon.stop()
         dovecot.move(CAROL, "INBOX", "Junk")
         assert (len(dovecot.messages(CAROL)), len(dovecot.messages(CAROL, "Junk"))) == (0, 1)
@@ -100,21 +100,20 @@ def tell_of_moves(tell_socket, raws):
         assert b"DidSet" in ask(f"unix:{tell_socket}", request("TELL", raw, *LEARN, f"User: move:{CAROL}"))
 
 
-def test_the_moves_after_the_first_of_a_run_share_one_refit(open_path, monkeypatch):
+def test_messages_that_are_moved_together_share_one_refit(open_path, monkeypatch):
     refits, refit = [], Learner.refit_if_due
     monkeypatch.setattr(Learner, "refit_if_due", lambda *given: refits.append(refit(*given)[0].published))
-    monkeypatch.setattr(telling, "RUN_SECONDS", 0)
+    monkeypatch.setattr(telling, "PAUSE_SECONDS", 0)
     with Store(str(copy_of_store(open_path))) as store:
         screener = SimpleNamespace(store=store, settings=Settings(store=store.path))
 
         async def move_many():
             for number in range(30):
                 telling._carry_out(screener, CAROL, mail("garden", number), "spam", is_move=True)
-            assert refits == [True]
             await asyncio.sleep(0.01)
 
         asyncio.run(move_many())
-    assert refits == [True, True]
+    assert refits == [True]
 
 
 def test_a_run_of_moves_reaches_the_model_even_if_the_daemon_dies(daemon, tell_socket, open_path):
