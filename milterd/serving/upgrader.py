@@ -44,7 +44,7 @@ class Upgrader:
             time.sleep(IDLE_SECONDS)
 
     def _refit_all(self, learner: Learner, is_wanted: Callable[[], bool]) -> str | None:
-        """Returns the reason if it can make no headway."""
+        """Returns why it had to leave some."""
         if not (before := _count_outdated(learner.store)):
             return None
         if not self._problem:
@@ -60,7 +60,8 @@ class Upgrader:
                 self._queue.note_trouble(is_failing=False, is_without_hub=bool(peers.problem))
         if not (left := _count_outdated(learner.store)):
             log.say("all models have been refitted")
-        return None if left < before else peers.problem or "this host lacks their ledgers"
+            return None
+        return peers.problem or (None if left < before else "the hub lacks their ledgers")
 
     def _report(self, problem: str) -> None:
         self._screener.error("learn", problem)

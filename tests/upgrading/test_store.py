@@ -139,6 +139,7 @@ def test_the_releases_backup_is_restored(site, learned, into):
     elif into == "nothing":
         shutil.rmtree(site.store)
     site.run("restore", learned.path / "backup")
+    assert not any(map(is_outdated, site.models().values()))
     assert_personal(site)
 
 
