@@ -20,7 +20,7 @@ MAX_VALUE = 4096  # a dozen signatures' worth
 MAX_COMMENT_DEPTH = 4
 
 _SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
-_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|\((?:[^()\\]++|\\.)*+\)', re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(r'(?<!\\)(?:"(?:[^"\\]++|\\.)*+"|\((?:[^()\\]++|\\.)*+\))', re.DOTALL)
 _PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
 _AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
 _RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*=\s*(\w+)|\s*$)")

@@ -10,7 +10,6 @@ the passed checks nor the way by which the owner's mail arrives, and so has anot
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from hashlib import blake2b
 from typing import NamedTuple
 
 import msgpack
@@ -57,6 +56,8 @@ class Facts(NamedTuple):
 @lru_cache(4096)
 def key_of(text: str) -> int:
     """Strong enough that nobody can make up an address with the key of another."""
+    from hashlib import blake2b  # slow to load, and mail for a mailbox without a table needs no key
+
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=KEY_BYTES).digest())
 
 

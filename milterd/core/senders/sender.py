@@ -17,7 +17,7 @@ from milterd.core.text.message import Field
 MAX_VALUE = 2048  # of a header with addresses or message ids
 MAX_FORWARDINGS = 8
 
-_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"(?!@)|\((?:[^()\\]++|\\.)*+\)', re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(r'(?<!\\)(?:"(?:[^"\\]++|\\.)*+"(?!@)|\((?:[^()\\]++|\\.)*+\))', re.DOTALL)
 _ADDRESS = re.compile(r"(?<![^\s<>,;:()])([^\s<>,;:@()]++)@([^\s<>,;:@()\"]++)")
 _LIST_ITEM = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^,;])++')
 _IN_ANGLES = re.compile(r"<([^<>]*+)>")
