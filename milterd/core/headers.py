@@ -20,9 +20,9 @@ def spam_headers(outcome: Outcome, prefix: str) -> list[tuple[str, str]]:
     if not (verdict := outcome.verdict):
         return []
     score, required = shown_scores(verdict)
-    tests = ",".join(outcome.reasons) or "none"
+    tests = f" tests={','.join(outcome.reasons)}" if outcome.reasons else ""
     status = (
-        f"{'Yes' if verdict.is_spam else 'No'}, score={score:.1f} required={required:.1f} tests={tests}"
+        f"{'Yes' if verdict.is_spam else 'No'}, score={score:.1f} required={required:.1f}{tests}"
         f" probability={verdict.probability:.4f} version={__version__} model={verdict.model}"
     )
     headers = [(f"{prefix}-Status", status), (f"{prefix}-Level", "*" * min(math.floor(score), MAX_STARS))]

@@ -46,7 +46,7 @@ def status(stored):
 
 
 def verdict(stored):
-    return " ".join([status(stored).partition(",")[0], *re.findall(r"tests=(?!none)(\S+)", status(stored))])
+    return " ".join([status(stored).partition(",")[0], *re.findall(r"tests=(\S+)", status(stored))])
 
 
 def assert_the_same_when_stored(daemon, stored):
@@ -55,7 +55,7 @@ def assert_the_same_when_stored(daemon, stored):
     assert re.findall(r"(?:score|probability)=\S+", line) == re.findall(
         r"(?:score|probability)=\S+", status(stored)
     )
-    assert re.findall(r"reasons=(\S+)", line) == re.findall(r"tests=(?!none)(\S+)", status(stored))
+    assert re.findall(r"reasons=(\S+)", line) == re.findall(r"tests=(\S+)", status(stored))
 
 
 def assert_the_usual_way_is_proof(daemon, mtas, home, elsewhere):
