@@ -83,7 +83,9 @@ def _other_pipe_directory(dovecot: Dovecot) -> str | None:
 def _extensions_for_users(dovecot: Dovecot) -> list[str]:
     """To name one of these as global too would take it away from users' own scripts."""
     words = (dovecot.value("plugin", "sieve_extensions") or dovecot.value("sieve_extensions")).split()
-    listed = [p[1] for p, value in dovecot.values.items() if p[:-1] == ("sieve_extensions",) and value == "yes"]
+    listed = [
+        p[1] for p, value in dovecot.values.items() if p[:-1] == ("sieve_extensions",) and value == "yes"
+    ]
     return [word.lstrip("+") for word in words] + listed
 
 
