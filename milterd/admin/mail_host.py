@@ -24,6 +24,8 @@ def postfix_is_chrooted(directory: Path, program: str) -> bool:
 
 def postfix_overrides(directory: Path) -> dict[str, str]:
     """The -o options in master.cf, by SERVICE/TYPE/NAME."""
+    if not (directory / "master.cf").exists():
+        return {}
     return _assignments(_ask("postconf", "-c", str(directory), "-xP") or "")
 
 

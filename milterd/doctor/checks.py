@@ -15,6 +15,7 @@ from milterd.doctor.findings import Check, Finding, Installation
 from milterd.doctor.listeners import check_listeners
 from milterd.doctor.mailboxes import check_mailboxes
 from milterd.doctor.postfix import check_postfix
+from milterd.doctor.trust import check_trust
 from milterd.history.database import path_of, problem_with
 from milterd.scoring.models import site_model
 from milterd.store.database import StoreError, Table
@@ -131,6 +132,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("permissions", check_permissions),
     ("listeners", check_listeners),
     ("postfix", check_postfix),
+    ("trust", check_trust),
     ("dovecot", check_dovecot),
     ("mailboxes", check_mailboxes),
     ("nightly", check_nightly),

@@ -103,7 +103,7 @@ class MilterProtocol(asyncio.Protocol):
         self._is_screening = True
         delivery = with_direction(mail.delivery, self._screener.settings)
         self._screener.screen(delivery, "milter", partial(self._answer, mail))
-        if self._is_screening:  # it is large, and on another thread
+        if self._is_screening:  # its verdict comes later, as for large mail
             self._connection.begin_message()
             self._transport.pause_reading()
             self._has_waited = True

@@ -23,6 +23,7 @@ def with_values(text: str, values: Values) -> str:
     expected = parsed(text)
     for table, changes in values.items():
         for key, value in changes.items():
+            value = list(value) if isinstance(value, tuple) else value
             section = expected.setdefault(table, {}) if table else expected
             if section.get(key) != value:
                 section.pop(key, None)

@@ -10,8 +10,7 @@ from milterd.admin.logins import create_first_login
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.setup.dovecot import dovecot_files
-from milterd.setup.places import CONFIG, CONFIG_DIRECTORY
-from milterd.setup.places import SHIPPED as SHIPPED
+from milterd.setup.places import CONFIG, CONFIG_DIRECTORY, SHIPPED
 from milterd.setup.plan import Plan
 from milterd.setup.postfix import beside_other_milters
 from milterd.setup.survey import Host

@@ -13,6 +13,7 @@ from milterd.setup.dovecot import folder_settings
 from milterd.setup.places import CONFIG, CONFIG_DIRECTORY, SHIPPED
 from milterd.setup.postfix import Attachment, check_room_for_filter, find_attachment
 from milterd.setup.survey import Host, survey
+from milterd.setup.trust import trust_values
 
 
 class Plan(NamedTuple):
@@ -76,6 +77,7 @@ def _found(host: Host, store: str | None) -> Values:
             "local_domains": host.local_domains or None,
             "alias_file": host.alias_file,
         },
+        "trust": trust_values(host.trust),
         "mailboxes": {"template": host.template, **(folder_settings(host.dovecot) if host.dovecot else {})},
     }
 

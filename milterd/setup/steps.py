@@ -23,6 +23,7 @@ def next_steps(plan: Plan) -> Iterator[Step]:
         yield f"The service cannot see {sys.prefix}. Install milterd under /opt, and correct ExecStart.", []
     if not plan.mailboxes.template and not (host.dovecot and host.dovecot.needs_imap):
         yield f"No Maildirs were found. For the nightly job, set mailboxes.template in {CONFIG}.", []
+    yield f"Check [trust] in {CONFIG}: add any backup MX or relay in front of this host to networks.", []
     sockets = _sockets(name for name in plan.listeners if name not in plan.moved)
     # systemd opens no socket for a service that is running, but a restart brings up those that are enabled.
     yield (

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from milterd.admin.dovecot import Dovecot, find_dovecot
 from milterd.admin.mail_host import postfix_settings
+from milterd.core.settings import Trust
 from milterd.mailboxes.template import short_form
+from milterd.setup.trust import find_trust
 
 USUAL_TEMPLATES = (
     "/var/vmail/%d/%n/Maildir",
@@ -30,6 +32,7 @@ class Host(NamedTuple):
     default_domain: str | None
     local_domains: list[str]
     alias_file: str | None
+    trust: Trust
 
 
 def survey(root: Path, template: str | None) -> Host:
@@ -51,6 +54,7 @@ def survey(root: Path, template: str | None) -> Host:
         if origin
         else [],
         alias_file=_alias_file(root, postfix.get("virtual_alias_maps", "")),
+        trust=find_trust(root),
     )
 
 

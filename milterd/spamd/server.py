@@ -34,7 +34,7 @@ class Spamd(asyncio.Protocol):
         self.screener, self.allow_tell = screener, allow_tell
         self.parser: RequestParser | None = RequestParser(MAX_MESSAGE)  # None once it has heard enough
         self.task: asyncio.Task[None] | None = None
-        self.client_is_done = False
+        self.client_is_done = self.is_answering = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -60,7 +60,7 @@ class Spamd(asyncio.Protocol):
                 self._answer(self.parser.end())
             except Exception as error:
                 self._refuse(error)
-        return self.task is not None  # stay open for its reply
+        return self.is_answering  # stay open for the reply
 
     def connection_lost(self, error: Exception | None) -> None:
         self.deadline.cancel()
@@ -70,7 +70,7 @@ class Spamd(asyncio.Protocol):
         self.parser = self.task = None
 
     def _answer(self, request: Request) -> None:
-        self.parser = None
+        self.parser, self.is_answering = None, True
         if request.verb in ("PING", "SKIP"):
             self._reply([replies.PONG] if request.verb == "PING" else [])
         elif request.verb == "TELL" and not self.allow_tell:
@@ -125,7 +125,7 @@ class Spamd(asyncio.Protocol):
             self.screener.error("internal", error)
         elif error.code != os.EX_TEMPFAIL:
             self.screener.error("protocol", f"spamd: {error}")
-        self.parser = None
+        self.parser, self.is_answering = None, False
         if self.transport.is_closing():
             return
         known = error if isinstance(error, RefusalError) else RefusalError("internal error", os.EX_SOFTWARE)

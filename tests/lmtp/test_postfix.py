@@ -114,13 +114,14 @@ def test_an_alias_is_delivered_as_without_the_filter(start_site, start_postfix, 
         (boxes := open_path / name).mkdir()
         os.chown(boxes, 65534, 65534)
         postfix = start(f"""
-virtual_alias_maps = inline:{{ {{crew@example.com = {ALICE}, Bob+a=b@example.com}} }}
+virtual_alias_maps = inline:{{ {{crew@alias.example = {ALICE}, Bob+a=b@example.com}} }}
+virtual_alias_domains = alias.example
 virtual_mailbox_domains = example.com
 virtual_mailbox_base = {boxes}
 virtual_mailbox_maps = static:all/
 virtual_uid_maps = static:65534
 virtual_gid_maps = static:65534""")
-        postfix.send(HAM, "Crew@example.com", CAROL)
+        postfix.send(HAM, "Crew@alias.example", CAROL)
         wait_until(lambda: len([*boxes.glob("all/new/*")]) == 3, explain=postfix.log)
         assert "warning" not in postfix.log()
         copies = [path.read_bytes() for path in boxes.glob("all/new/*")]
@@ -128,7 +129,7 @@ virtual_gid_maps = static:65534""")
 
     filtered = heads(lambda main_cf: start_site(main_cf=main_cf)[1], "filtered")
     assert filtered == heads(start_postfix, "plain")
-    assert sum(b"X-Original-To: Crew@example.com" in copy for copy in filtered) == 2
+    assert sum(b"X-Original-To: Crew@alias.example" in copy for copy in filtered) == 2
 
 
 def test_a_postfix_without_inline_patterns_delivers_to_the_final_recipient(start_site):
