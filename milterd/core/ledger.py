@@ -15,6 +15,7 @@ from milterd.core.sightings import (
     MUTED,
     Entries,
     Entry,
+    Place,
     Sighting,
     after_sighting,
     files_flagged_mail,
@@ -23,7 +24,6 @@ from milterd.core.sightings import (
 )
 
 Undo: TypeAlias = dict[int, Entry | None]  # what the entries were before some changes
-DELIVERY_BITS = 32  # an identity has more
 
 
 class Group(IntEnum):
@@ -170,7 +170,7 @@ class Ledger:
         """
         lessons, retracted = self.needed_terms(), False
         sides = (*self.entries.items(), *others.items())
-        renamed = {old: entry.delivery for old, entry in sides if entry.delivery >> DELIVERY_BITS}
+        renamed = {old: entry.delivery for old, entry in sides if entry.place == Place.RENAMED}
 
         def take(key: int, other: Entry) -> bool:
             entry = self.entries.get(key)
@@ -225,8 +225,8 @@ class Ledger:
 
 
 def _forwarding(entry: Entry, new: int) -> Entry:
-    """What a renamed entry leaves behind. It just overrules that, and has the new identity for a delivery."""
-    return Entry(MUTED, math.nextafter(entry.when, math.inf), entry.changed, delivery=new)
+    """What a renamed entry leaves behind. It overrules that entry, but no later act."""
+    return Entry(MUTED, math.nextafter(entry.when, math.inf), entry.changed, int(Place.RENAMED), new)
 
 
 def _authority(entry: Entry, rollbacks: Container[float]) -> tuple[float, int]:

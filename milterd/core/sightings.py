@@ -30,6 +30,7 @@ class Place(IntEnum):
     UNKNOWN = 0  # also Trash
     KEPT = 1
     JUNK = 2
+    RENAMED = 3  # no place: the entry's `delivery` is the identity that the message has now
 
 
 class Flag(IntEnum):

@@ -14,8 +14,9 @@ from milterd.core.identity import is_from_format_1
 from milterd.core.ledger import Bound, Ledger
 from milterd.core.models.types import Lesson
 from milterd.core.settings import Settings
-from milterd.core.sightings import Entries, Sighting
+from milterd.core.sightings import Sighting
 from milterd.learning.examples import Example
+from milterd.learning.merging import MAX_BARRED_SPANS, LocalNews, combine
 from milterd.learning.types import HubCopy, Learned
 from milterd.store.database import SITE, Table, Transaction
 from milterd.store.records import is_outdated
@@ -35,7 +36,6 @@ from milterd.store.versions import HUB_PROGRESS, read_versions
 
 EVIDENCE = tuple(Evidence)
 NO_MODEL = b""  # in Table.PREVIOUS: a rollback leads to having none
-MAX_BARRED_SPANS = 100
 PLAIN_CORRECTION = 10  # so few messages are never held back for their effect on others
 REFIT_AT = 0.02  # of the lessons, in other news than PROMPT: the cost of fitting then follows the new mail
 PROMPT = CORRECTIONS | {Evidence.SENT}  # the answer to what a user has sent may come the next day
@@ -158,24 +158,25 @@ class Update(ABC):
         if ours.includes(theirs.versions):
             return False
         has_news = self._transaction.has(Table.UNSENT, self._owner) and not theirs.versions.includes(ours)
-        entries, barred = (self._ledger.entries, self._status.barred) if has_news else ({}, ())
-        barred = tuple(sorted({*barred, *theirs.status.barred})[-MAX_BARRED_SPANS:])
-        ledger, before = theirs.ledger, dict(theirs.ledger.entries)
-        if erasing := has_news and ours.erased > theirs.versions.erased:
-            ledger = Ledger(_since(before, ours.erased), {}, {})
-        elif theirs.versions.erased > ours.erased:
-            entries = _since(entries, theirs.versions.erased)
+        news = (
+            LocalNews(self._ledger.entries, self._status.barred, ours.erased) if has_news else LocalNews({})
+        )
+        copy, one_sided, is_erased, retracted = combine(theirs, news, self._bound)
+        if theirs.versions.erased > ours.erased:
             self.note_scan(None)
-        retracted = ledger.absorb(entries, {end for _, end in barred}) or erasing
-        if entries:
-            ledger.trim(self._bound)
-        self._adopt(theirs._replace(ledger=ledger, status=theirs.status._replace(barred=barred)))
-        self._join_copies({*entries} ^ {*before} if entries else set())
-        self._erases = not ledger.entries and self._owner != SITE and (erasing or not theirs.status.revision)
+        self._adopt(copy)
+        self._join_copies(one_sided)
+        is_gone = is_erased or not theirs.status.revision
+        self._erases = is_gone and not copy.ledger.entries and self._owner != SITE
         is_unfit = retracted or not theirs.is_sound
         # Either host may have made the site forget a user's labels, which the other's models still rest on.
         purging = has_news and self._owner == SITE and theirs.status.fit.users > 0
-        added = is_unfit or purging or ledger.entries != before or barred != theirs.status.barred
+        added = (
+            is_unfit
+            or purging
+            or copy.ledger.entries != theirs.ledger.entries
+            or copy.status != theirs.status
+        )
         if added and not self._erases:
             self._refit_merged(theirs, is_unfit, purging)
         self._merge = Merge(ours, ours.continued(theirs.versions) if added else theirs.versions, added)
@@ -329,7 +330,3 @@ class Update(ABC):
     def _drop_model(self) -> None:
         self._records[Table.MODELS] = None
         self._status = self._status._replace(fit=Fit())
-
-
-def _since(entries: Entries, erased: float) -> Entries:
-    return {key: entry for key, entry in entries.items() if entry.changed > erased}
