@@ -23,6 +23,7 @@ from milterd.doctor.checks import examine
 from milterd.doctor.findings import Installation
 from milterd.doctor.listeners import endpoints_of
 from milterd.doctor.probes import DIALOGUES
+from milterd.setup.trust import find_trust
 from milterd.store.database import Store
 from milterd.store.summary import HubState
 
@@ -53,6 +54,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         endpoints_of({name: getattr(arguments, name) for name in DIALOGUES}, settings),
         arguments.postfix,
         arguments.dovecot,
+        lambda: find_trust(arguments.postfix.absolute().parent.parent).domains,
         partial(_hub_state, settings.hub) if settings.hub else None,
     )
     grades = []

@@ -9,7 +9,7 @@ class Client(NamedTuple):
     address: str = ""  # without Sendmail's "IPv6:"
     name: str = ""  # its reverse name, if that leads back to the address
     helo: str = ""
-    is_ours: bool = False  # a user who has logged in, or a program on this host
+    is_ours: bool = False  # a user who has logged in, a program on this host, or see outgoing.py
     server: str = ""  # the MTA's own host name
 
 

@@ -16,6 +16,7 @@ class Installation(NamedTuple):
     endpoints: Mapping[str, Endpoint]  # by their names in the [listen] table
     postfix_directory: Path
     dovecot_directory: Path
+    find_domains: Callable[[], Iterable[str]] = tuple  # those that the MTA takes mail for, as far as is known
     hub_state: Callable[[Store], HubState] | None = None  # None without a hub
 
 

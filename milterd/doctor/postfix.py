@@ -7,6 +7,7 @@ from pathlib import Path
 
 from milterd.admin.mail_host import milters_in, postfix_is_chrooted, postfix_overrides, postfix_settings
 from milterd.config.endpoint import Endpoint, parse_endpoint
+from milterd.core.addresses import is_in_domains
 from milterd.core.errors import MilterdError
 from milterd.doctor.access import account_named, obstacle
 from milterd.doctor.findings import Finding, Installation
@@ -81,6 +82,12 @@ def check_postfix(installation: Installation) -> Iterator[Finding]:
         )
     if "next_hop" in endpoints:
         yield from _return_port(postfix, endpoints["next_hop"])
+    listed = installation.settings.trust.domains
+    if listed and (
+        missing := [each for each in installation.find_domains() if not is_in_domains(f"@{each}", listed)]
+    ):
+        text = f"it takes mail for {', '.join(missing[:5])}, but that mail can pass for outgoing"
+        yield Finding("warn", text, "list every domain of the site in trust.domains")
     if set(theirs := main["recipient_delimiter"]) - set(installation.settings.addresses.delimiters):
         text = f"its recipient_delimiter is '{theirs}', so tagged addresses miss their user's model"
         yield Finding("warn", text, f'set addresses.delimiters = "{theirs}"')

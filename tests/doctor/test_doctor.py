@@ -86,6 +86,13 @@ def test_a_filter_that_postfix_uses_and_the_config_lacks(open_path):
     assert re.search("FAIL postfix content_filter hands all mail .* --attach lmtp", doctor(open_path))
 
 
+def test_a_domain_that_postfix_has_and_the_config_lacks(open_path):
+    (directory := open_path / "etc/postfix").mkdir(parents=True)
+    postfix_in(directory, "myhostname = mx.example.com\nrelay_domains = new.example")
+    output = doctor(open_path, 'trust.domains = ["example.com"]', postfix=directory)
+    assert "warn postfix it takes mail for new.example, but" in output
+
+
 def test_it_creates_no_store(open_path):
     assert "warn store there is none" in doctor(open_path)
     assert not (open_path / "store").exists()

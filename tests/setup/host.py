@@ -54,7 +54,8 @@ class Host:
             return self.postfix.reload()
         if program == "milterd":
             places = f"--postfix {self.postfix.config} --dovecot {self.root}" * (arguments[0] == "doctor")
-            shared = f"--config {self.config} --store {self.store} {places}"
+            config = self.config if self.config.exists() else os.devnull
+            shared = f"--config {config} --store {self.store} {places}"
             return self._shell(f"{shlex.join([*MILTERD, *arguments])} {shared}")
         command = re.sub(r"\b(postconf|postsuper) -", rf"\1 -c {self.postfix.config} -", command)
         return self._shell(_with_ports(command, self.ports).replace(" /etc/", f" {self.root}/etc/"))
