@@ -18,7 +18,7 @@ from milterd.hub.rules import send_rules, take_rules
 from milterd.hub.sending import push
 from milterd.hub.shares import fetch_shares
 from milterd.learning.learner import Learner
-from milterd.learning.peers import Claim, Look, Peers
+from milterd.learning.peers import Claim, Fingerprint, Peers
 from milterd.store.database import SITE, Table
 from milterd.store.versions import Versions, read_versions
 
@@ -56,7 +56,7 @@ class Publisher(Peers):
         join(learner.store)
         self._learner, self._store, self._report = learner, learner.store, report
         self._host = f"{socket.gethostname()}:{os.path.realpath(learner.store.path)!a}"
-        self._looks: dict[bytes, Look] = {}
+        self._fingerprints: dict[bytes, Fingerprint] = {}
         self._is_down = False
         self._connect(url)
 
@@ -120,21 +120,21 @@ class Publisher(Peers):
             return False
         return True
 
-    def claim(self, looks: Mapping[bytes, Callable[[], Look]], since: float) -> Claim:
-        return self._claim(looks, since) or Claim(looks)
+    def claim(self, fingerprints: Mapping[bytes, Callable[[], Fingerprint]], since: float) -> Claim:
+        return self._claim(fingerprints, since) or Claim(fingerprints)
 
     @_if_up
-    def _claim(self, looks: Mapping[bytes, Callable[[], Look]], since: float) -> Claim:
+    def _claim(self, fingerprints: Mapping[bytes, Callable[[], Fingerprint]], since: float) -> Claim:
         """PostgreSQL frees a session's locks when it ends, so a dead host's mailboxes are free again."""
-        self._looks = {owner: looks[owner]() for owner in self._try_locks(list(looks))}
-        busy = looks.keys() - self._looks.keys()
+        self._fingerprints = {owner: fingerprints[owner]() for owner in self._try_locks(list(fingerprints))}
+        busy = fingerprints.keys() - self._fingerprints.keys()
         visits = "SELECT owner, at, inode, stamp FROM milterd_visits WHERE owner = ANY(%b) AND host <> %s"
-        for owner, at, inode, stamp in self._hub.run(visits, list(self._looks), self._host):
-            look = self._looks[owner]
-            unchanged = stamp == look.stamp and at > since - NIGHT_SECONDS
-            if inode and inode == look.inode and (at > since or unchanged):
-                del self._looks[owner]
-        return Claim(set(self._looks), busy)
+        for owner, at, inode, stamp in self._hub.run(visits, list(self._fingerprints), self._host):
+            fingerprint = self._fingerprints[owner]
+            unchanged = stamp == fingerprint.stamp and at > since - NIGHT_SECONDS
+            if inode and inode == fingerprint.inode and (at > since or unchanged):
+                del self._fingerprints[owner]
+        return Claim(set(self._fingerprints), busy)
 
     def _try_locks(self, owners: list[bytes]) -> list[bytes]:
         numbers = [int.from_bytes(xxh3_64_digest(owner), signed=True) for owner in owners]
@@ -142,8 +142,13 @@ class Publisher(Peers):
 
     @_if_up
     def visited(self, owners: Collection[bytes]) -> None:
-        looks = {owner: look if owner in owners else Look() for owner, look in sorted(self._looks.items())}
-        self._hub.run_for_each(PUT_VISIT, [(o, self._host, time.time(), *look) for o, look in looks.items()])
+        fingerprints = {
+            owner: fingerprint if owner in owners else Fingerprint()
+            for owner, fingerprint in sorted(self._fingerprints.items())
+        }
+        self._hub.run_for_each(
+            PUT_VISIT, [(o, self._host, time.time(), *fingerprint) for o, fingerprint in fingerprints.items()]
+        )
 
     @_if_up
     def wait_for_site(self) -> None:
