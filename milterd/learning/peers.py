@@ -57,6 +57,3 @@ class Peers:
     def unseen_since(self, owner: bytes, when: float) -> bool:
         """Whether it is certain that no host has found this mailbox since then."""
         return True
-
-
-Look = Fingerprint  # until its callers have moved

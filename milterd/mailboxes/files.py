@@ -8,8 +8,6 @@ from itertools import chain
 
 from milterd.mailboxes.mail import MAX_MESSAGE, Mail, SourceError
 
-__all__ = ["Mail", "SourceError", "is_bookkeeping", "read_descriptor", "refuse_dbox"]
-
 MAX_EXPANDED = 64 << 20  # in place of MAX_MESSAGE for a compressed message, which costs its sender nothing
 BLOCK = 1 << 20
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # spares plain mail xopen's slow import

@@ -181,6 +181,3 @@ def _refit_some(settings: Settings, connect: Connect, owners: Sequence[bytes]) -
         peers.fetch(owners)
         learner.refit_if_due(owners)
         peers.send(owners)
-
-
-wanted_homes = to_learn_from  # until its callers have moved

@@ -119,6 +119,7 @@ class Scan:
             self.mailbox.report(f"{error}; the next run goes on from there")
         self.folders |= {key: listing.state() for key, listing in self._listings.items()}
         self._discount_copies()
+        self.sightings.sort()  # or the model would depend on how the source names its messages
 
     def found_folders(self) -> bool:
         """Any file might be an mbox, so one counts only if it holds mail."""

@@ -95,13 +95,16 @@ def test_setup_keeps_what_the_site_has_and_doctor_proves_the_loop(version, daemo
         assert 'set mailboxes.junk = ["$usual", "Held back"]' in before
         assert "warn it has none of milterd's scripts" in before
 
-        mailboxes, models = Mailboxes(junk=("$usual", "Held back")), Site(open_path).records(Table.STANDINGS)
+        mailboxes, models = (
+            Mailboxes(junk=("$usual", "Held back")),
+            Site(open_path).records(Table.LEDGERS, Table.MODELS),
+        )
         for _ in range(2):
             follow_setup(dovecot, mailboxes, socket)
         after = findings(dovecot, daemon.store, socket, mailboxes).splitlines()
         assert [line.split()[0] for line in after] == ["ok", "ok"], after
         assert "files spam into INBOX.Held back" in after[0]
-        assert Site(open_path).records(Table.STANDINGS) == models
+        assert Site(open_path).records(Table.LEDGERS, Table.MODELS) == models
         assert "other folder names" in findings(dovecot, daemon.store, socket)
 
         wait_until(lambda: dovecot.deliver(ANN, SPAM % b"stranger") or dovecot.messages(ANN, "Held back"))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.core.identity import identity_of
+from milterd.core.settings import Settings
 from milterd.mailboxes.attached import attached_messages
 from milterd.mailboxes.files import MAX_EXPANDED
 from milterd.mailboxes.mbox import split_mbox
@@ -130,7 +131,7 @@ def test_the_messages_attached_to_a_report_are_unwrapped():
         b'Content-Type: application/octet-stream; name="x.EML"\n\n' + THREE,
     ]
     report = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n" + b"\n--b\n".join(parts) + b"\n--b--\n"
-    found = attached_messages(Mail("report", report, 0))
+    found = attached_messages(Mail("report", report, 0), Settings())
     assert [content(mail.raw) for mail in found] == [content(raw) for raw in (accented, TWO, THREE)]
     with pytest.raises(SourceError, match="forwarded as an attachment"):
-        attached_messages(Mail("report", ONE, 0))
+        attached_messages(Mail("report", ONE, 0), Settings())

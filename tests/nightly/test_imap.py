@@ -64,7 +64,7 @@ def append(dovecot, user, folder, raws, flags="", days_old=0):
     with dovecot.imap(user) as client:
         client.create(dovecot.on_the_wire(folder))
         for number, raw in enumerate(raws):
-            when = time.time() - days_old * DAY + number
+            when = time.time() - days_old * DAY + number // 3
             assert client.append(dovecot.on_the_wire(folder), f"({flags})", when, raw)[0] == "OK"
 
 
