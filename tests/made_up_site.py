@@ -1,13 +1,8 @@
-"""A small site whose mail is all generated: Maildirs with a month of ham and spam.
-
-python -m tests.made_up_site DIR     learns one in DIR and writes its report, as docs/report.png shows it
-"""
+"""A small site whose mail is all generated: Maildirs with a month of ham and spam."""
 
 import os
 import random
-import sys
 import time
-from pathlib import Path
 
 from tests.servers.milterd import run_milterd
 
@@ -59,9 +54,3 @@ def make_site(directory, users=2, messages=60):
                     maildir, message(chance, False), flags=chance.choice(["", "S", "S", "RS"]), days_ago=age
                 )
     return f"{directory}/mail/%d/%n"
-
-
-if __name__ == "__main__":
-    site = Path(sys.argv[1]).absolute()
-    run_milterd("personalize", "--store", site / "store", "--all", "--maildirs", make_site(site, 40, 200))
-    run_milterd("report", "--store", site / "store", "--output", site / "report.html")

@@ -84,6 +84,32 @@ groups:
         annotations:
           summary: Users corrected three times as much mail to {{ $labels.to }} as on a day last week. See milterd report.
 
+      # With a hub, every host that reads its history reports the whole site's figures: hence max.
+      - alert: MilterdWantedMailFlagged
+        expr: |
+          (max by (job) (milterd_week_rescued_messages) >= 10)
+            / max by (job) (milterd_week_wanted_messages) > 0.005
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Users rescued over 0.5% of this week's wanted mail from Junk. The console shows whose and why.
+
+      - alert: MilterdSpamMissed
+        expr: |
+          (max by (job) (milterd_week_missed_messages) >= 50)
+            / max by (job) (milterd_week_spam_messages) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Users junked over 10% of this week's spam by hand. The console shows whose and why.
+
+      - alert: MilterdHistoryDropped
+        expr: sum by (job, instance) (increase(milterd_history_dropped_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Verdicts keep missing the history. Mail is not affected. The log has the cause.
+
       # A backup or a compaction needs room for a second copy.
       - alert: MilterdDiskLow
         expr: |

@@ -1,7 +1,7 @@
-"""Writes a self-contained HTML page, with plots, on the site or on one user.
+"""Writes one of the console's pages to a self-contained HTML file: the overview, or one user's.
 
-The site's page reads only the store, and names no message. A user's page reads their mailbox, and
-lists the doubtful messages with sender and subject. Only its owner can read the file (mode 0600).
+The overview names no message. A user's page reads their mailbox, and lists the doubtful messages with
+sender and subject. Only its owner can read the file (mode 0600).
 
 examples:
   milterd report
@@ -10,29 +10,21 @@ examples:
 """
 
 import argparse
-import heapq
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
+from milterd.admin.doubts import doubts_in_mailbox
 from milterd.cli.opening import open_upgraded
-from milterd.cli.status import MEANINGS
+from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.mailboxes.folders import Folder, Tree
-from milterd.mailboxes.roles import Role, role_of
-from milterd.mailboxes.template import Home, homes_of, open_home
-from milterd.report.plots import Place
-from milterd.report.site import site_page
-from milterd.report.user import Filed, user_page
+from milterd.mailboxes.lookup import latest_messages
 
 READ_MESSAGES = 2000  # the latest
-PLACES: dict[Role, Place] = {Role.KEPT: "kept", Role.JUNK: "in Junk"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,18 +41,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    if not find_spec("matplotlib"):
-        raise MilterdError("the plots need matplotlib: install milterd with its extra, 'milterd[report]'")
+    if not find_spec("jinja2"):
+        raise MilterdError("the page needs Jinja2: install milterd with its extra, 'milterd[report]'")
     if arguments.maildir and not arguments.user:
         raise MilterdError(f"{arguments.maildir}: a MAILDIR needs --user; name the page with --output")
+    if arguments.maildirs:
+        mailboxes = settings.mailboxes._replace(template=arguments.maildirs)
+        settings = settings._replace(mailboxes=mailboxes, imap=settings.imap._replace(server=None))
     problems = Problems()
-    with open_upgraded(settings, arguments.user) as store:
-        if arguments.user:
-            mailbox = mailbox_of(arguments.user, settings)
-            mail = _latest_mail(_home(mailbox, arguments, settings), settings, problems.report)
-            html = user_page(store, settings, mailbox, mail, MEANINGS, time.time())
-        else:
-            html = site_page(store, settings, MEANINGS, time.time())
+    catch_up_history(settings)
+    html = _page(arguments.user, arguments.maildir, settings, problems)
     if arguments.output == "-":
         sys.stdout.buffer.write(html.encode())
     else:
@@ -69,42 +59,17 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     return problems.exit_status
 
 
-def _home(mailbox: str, arguments: argparse.Namespace, settings: Settings) -> Home:
-    if arguments.maildir:
-        return Home(mailbox, arguments.maildir)
-    if not (template := arguments.maildirs or settings.mailboxes.template):
-        raise MilterdError("--user needs that user's MAILDIR, or mailboxes.template in the config")
-    homes = [h for h in homes_of(template, lambda _: None) if mailbox_of(h.address, settings) == mailbox]
-    if not homes:
-        raise MilterdError(f"{template} leads to no mailbox of {mailbox} that this account can read")
-    return min(homes, key=lambda home: home.address != mailbox)  # an alias may have a directory too
+def _page(user: str | None, maildir: str | None, settings: Settings, problems: Problems) -> str:
+    from milterd.console.pages import Pages
 
-
-def _latest_mail(home: Home, settings: Settings, report: Callable[[str], None]) -> Iterator[Filed]:
-    root = open_home(home)
-    try:
-        tree = Tree(root, home.path, settings.mailboxes.seconds_each, report)
-        roles = {folder: role_of(folder.path, settings.mailboxes) for folder in tree.folders()}
-        if not roles:
-            raise MilterdError(f"{home.path} holds no Maildir and no mbox")
-        for folder, arrivals in _latest(tree, [f for f, role in roles.items() if role in PLACES]).items():
-            with tree.trying(folder.path):
-                for name, raw in folder.read(arrivals):
-                    yield Filed(PLACES[roles[folder]], arrivals[name], raw)
-    finally:
-        os.close(root)
-
-
-def _latest(tree: Tree, folders: list[Folder]) -> dict[Folder, dict[bytes, float]]:
-    """When each of the latest messages arrived, by folder and name."""
-    found = []
-    for folder in folders:
-        with tree.trying(folder.path):
-            found += [(arrived, folder, name) for name, arrived, _ in folder.times(folder.names())]
-    latest: dict[Folder, dict[bytes, float]] = {}
-    for arrived, folder, name in heapq.nlargest(READ_MESSAGES, found, key=lambda each: each[0]):
-        latest.setdefault(folder, {})[name] = min(arrived, time.time())
-    return latest
+    with open_upgraded(settings, user) as store:
+        if not user:
+            return Pages(settings).overview(store)
+        mailbox, doubts = mailbox_of(user, settings), None
+        if maildir or settings.mailboxes.template or settings.imap.server:
+            mail = latest_messages(settings, mailbox, READ_MESSAGES, maildir, problems.report)
+            doubts = doubts_in_mailbox(store, settings, mailbox, mail)
+        return Pages(settings).mailbox(store, mailbox, doubts)
 
 
 def _write_privately(path: str, html: str) -> None:

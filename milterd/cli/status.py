@@ -1,4 +1,4 @@
-"""Shows what the site's model, or with --user one user's, rests on.
+"""Shows what the site's model, or with --user one user's, rests on, and how often users corrected it.
 
 examples:
   milterd status
@@ -12,29 +12,17 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from milterd.admin.status import ModelFacts, model_facts, recent_tallies
+from milterd.admin.wording import EVIDENCE, percent
 from milterd.cli.opening import open_upgraded
-from milterd.cli.terminal import printable, size_text
+from milterd.cli.terminal import counted, printable, size_text, warn
 from milterd.core.addresses import mailbox_of
-from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
-from milterd.scoring.models import personal_model, site_model
-from milterd.store.database import SITE, Store, Table, key_of
-from milterd.store.state import read_status
-from milterd.store.summary import summarize
+from milterd.history.database import HistoryError
+from milterd.history.rates import Tally
+from milterd.store.summary import Night, Summary, summarize
 
-MEANINGS = {
-    "none": "without a label",
-    "filtered": "filed in Junk by a filter (only a guess)",
-    "read": "read, and not yet long kept",
-    "deleted": "deleted, which is no label",
-    "kept": "read and long kept",
-    "engaged": "answered or starred",
-    "sent": "sent by the user",
-    "rescued": "rescued from Junk",
-    "junked": "moved into Junk",
-    "taught_ham": "taught as ham",
-    "taught_spam": "taught as spam",
-}
+Line = tuple[str, str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,69 +31,86 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    with open_upgraded(settings, arguments.user) as store:
-        facts = _model_facts(store, None if arguments.user is None else mailbox_of(arguments.user, settings))
-        if arguments.user is None:
-            summary = summarize(store)
-            night = summary.last_night and summary.last_night._asdict()
-            facts |= {"store": store.path, **summary._asdict(), "last_night": night}
+    mailbox = None if arguments.user is None else mailbox_of(arguments.user, settings)
+    with open_upgraded(settings, mailbox) as store:
+        facts, summary = model_facts(store, mailbox), summarize(store) if mailbox is None else None
+    try:
+        tallies = recent_tallies(settings, mailbox)
+    except HistoryError as error:
+        warn(error)
+        tallies = {}
     if arguments.json:
-        print(json.dumps(facts))
-    else:
-        for label, text in _lines(facts):
-            print(f"{label:13}{printable(text)}")
+        print(json.dumps(_as_json(store.path, facts, summary, tallies)))
+        return 0
+    lines = [("store", store.path) if mailbox is None else ("user", mailbox), *_of_model(facts)]
+    for label, text in (*lines, *(_of_site(summary) if summary else ()), *_of_rates(tallies)):
+        print(f"{label:13}{printable(text)}")
     return 0
 
 
-def _model_facts(store: Store, mailbox: str | None) -> dict[str, Any]:
-    owner = SITE if mailbox is None else key_of(mailbox)
-    with store.read() as transaction:
-        standing, site = read_status(transaction, owner), site_model(transaction)
-        personal = personal_model(transaction, site, mailbox)
-        return {
-            "user": mailbox,
-            "model": "personal" if personal else "starter" if site.rests_on_starter else "site",
-            "method": site.method,
-            "model_bytes": len(transaction.get(Table.MODELS, owner) or b""),
-            "fitted": standing.fit.at or None,
-            "messages": {e.name.lower(): n for e, n in zip(Evidence, standing.fit.counts, strict=False)},
-            "sharing_users": standing.fit.users,
-            "waiting": standing.waiting,
-            "held_back": standing.held,
-            "can_roll_back": standing.previous is not None,
+def _as_json(
+    path: str, facts: ModelFacts, summary: Summary | None, tallies: dict[int, Tally]
+) -> dict[str, Any]:
+    row = facts._asdict() | {"messages": {kind.name.lower(): n for kind, n in facts.messages.items()}}
+    if summary:
+        night = summary.last_night and summary.last_night._asdict()
+        row |= {"store": path, **summary._asdict(), "last_night": night}
+    row["rates"] = [
+        {
+            "days": days,
+            **tally._asdict(),
+            "rescued_rate": tally.rescued_rate,
+            "missed_rate": tally.missed_rate,
         }
+        for days, tally in tallies.items()
+    ]
+    return row
 
 
-def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield ("user", facts["user"]) if facts["user"] is not None else ("store", facts["store"])
-    size = f", {size_text(facts['model_bytes'])}" if facts["model_bytes"] else ""
-    yield "model", f"{facts['model']} (method {facts['method']}{size})"
-    yield "fitted", _time_text(facts["fitted"])
-    rows = [f"{count:,} {MEANINGS[name]}" for name, count in facts["messages"].items() if count]
+def _of_model(facts: ModelFacts) -> Iterator[Line]:
+    size = f", {size_text(facts.model_bytes)}" if facts.model_bytes else ""
+    yield "model", f"{facts.model} (method {facts.method}{size})"
+    if facts.correspondents_bytes:
+        yield "senders", f"{size_text(facts.correspondents_bytes)} on correspondents"
+    yield "fitted", _time_text(facts.fitted)
+    rows = [f"{count:,} {EVIDENCE[kind]}" for kind, count in facts.messages.items() if count]
     for number, row in enumerate(rows or ["no messages yet"]):
         yield "" if number else "rests on", row
-    if facts["sharing_users"]:
-        yield "", f"some of these are the labels of {facts['sharing_users']:,} users, with a capped weight"
-    if facts["waiting"]:
-        yield "waiting", f"{facts['waiting']:,} more, until the next fit"
-    if facts["held_back"]:
-        yield "held back", f"the last new model, since {facts['held_back']}"
-    yield "rollback", "possible" if facts["can_roll_back"] else "no earlier model"
-    if facts["user"] is None:
-        yield "store size", size_text(facts["store_bytes"])
-        yield "mailboxes", f"{facts['mailboxes']:,} with a personal model"
+    if facts.sharing_users:
+        yield "", f"some of these are the labels of {facts.sharing_users:,} users, with a capped weight"
+    if facts.waiting:
+        yield "waiting", f"{facts.waiting:,} more, until the next fit"
+    if facts.held_back:
+        yield "held back", f"the last new model, since {facts.held_back}"
+    yield "rollback", "possible" if facts.can_roll_back else "no earlier model"
+
+
+def _of_site(summary: Summary) -> Iterator[Line]:
+    yield "store size", size_text(summary.store_bytes)
+    yield "mailboxes", f"{summary.mailboxes:,} with a personal model"
+    if summary.outdated:
+        yield "upgrade", f"{counted(summary.outdated, 'model')} of an earlier release to refit"
+    yield "corrections", f"{summary.corrections_to_ham:,} to ham, {summary.corrections_to_spam:,} to spam"
+    yield "last night", _night_text(summary.last_night)
+
+
+def _of_rates(tallies: dict[int, Tally]) -> Iterator[Line]:
+    if not any(tally.messages for tally in tallies.values()):
+        return
+    for days, tally in tallies.items():
         yield (
-            "corrections",
-            f"{facts['corrections_to_ham']:,} to ham, {facts['corrections_to_spam']:,} to spam",
+            f"last {counted(days, 'day')}",
+            f"{tally.rescued:,} of {tally.wanted:,} wanted rescued from Junk ({percent(tally.rescued_rate)})",
         )
-        yield "last night", _night_text(facts["last_night"])
+        yield "", f"{tally.missed:,} of {tally.unwanted:,} spam junked by hand ({percent(tally.missed_rate)})"
+    yield "", "unnoticed mistakes are not in these rates"
 
 
-def _night_text(night: dict[str, Any] | None) -> str:
+def _night_text(night: Night | None) -> str:
     if night is None:
         return "'personalize --all' has not run yet"
-    counts = (f"{name}={night[name]}" for name in ("mailboxes", "messages", "failures", "held_back"))
-    return f"{_time_text(night['finished'])} seconds={night['seconds']:.1f} {' '.join(counts)}"
+    counts = (f"{name}={getattr(night, name)}" for name in ("mailboxes", "messages", "failures", "held_back"))
+    return f"{_time_text(night.finished)} seconds={night.seconds:.1f} {' '.join(counts)}"
 
 
 def _time_text(seconds: float | None) -> str:

@@ -16,6 +16,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from milterd import __version__
+from milterd.admin.status import last_week
+from milterd.history.database import HistoryError
 from milterd.serving.metrics import COUNTERS, HISTOGRAMS, Meter
 from milterd.serving.screener import Screener
 from milterd.store.summary import Night, Summary, summarize
@@ -36,6 +38,7 @@ class Exporter(Collector):
         build.add_metric([__version__], 1)
         yield build
         yield from self._of_store()
+        yield from self._of_history()
         lag = self._hub_current_at[0] and time.monotonic() - self._hub_current_at[0]
         yield GaugeMetricFamily(
             "milterd_hub_lag_seconds", "Since the store last had all the hub's models.", lag
@@ -50,6 +53,19 @@ class Exporter(Collector):
         yield GaugeMetricFamily("milterd_store_up", "1 if the store opens and reads.", summary is not None)
         if summary:
             yield from _summarized(summary)
+
+    def _of_history(self) -> Iterator[Metric]:
+        try:
+            week = last_week(self._screener.settings)
+        except HistoryError:  # the workers report it
+            return
+        for name, meaning, value in (
+            ("wanted", "Wanted messages, as far as users have shown.", week.wanted),
+            ("rescued", "Wanted messages that were flagged, and then rescued.", week.rescued),
+            ("spam", "Spam, as far as users have shown.", week.unwanted),
+            ("missed", "Spam that passed, and was then junked by hand.", week.missed),
+        ):
+            yield GaugeMetricFamily(f"milterd_week_{name}_messages", f"The last 7 days. {meaning}", value)
 
     def _summary(self) -> Summary | None:
         if self._screener.keeper.store is None:
@@ -106,6 +122,9 @@ def _counted(cells: Sequence[float]) -> Iterator[Metric]:
 def _summarized(summary: Summary) -> Iterator[Metric]:
     yield GaugeMetricFamily("milterd_store_bytes", "Size of the store.", summary.store_bytes)
     yield GaugeMetricFamily("milterd_mailboxes", "Mailboxes that have a personal model.", summary.mailboxes)
+    yield GaugeMetricFamily(
+        "milterd_outdated_models", "Models that await their refit after an upgrade.", summary.outdated
+    )
     taught = GaugeMetricFamily("milterd_site_messages", "Labels behind the site model.", labels=["label"])
     taught.add_metric(["ham"], summary.site_ham)
     taught.add_metric(["spam"], summary.site_spam)

@@ -25,7 +25,7 @@ TABLES = (
     "TABLE days (domain, day, ham, flagged, rejected, unscored, rescued, missed, PRIMARY KEY (domain, day))"
     " WITHOUT ROWID",
     "TABLE early_acts (noted, mailbox, act)",  # whose verdicts may still be on their way
-    "TABLE changes (time, who, subject, what)",  # made by the helpdesk
+    "TABLE changes (time, who, scope, what)",  # made by the helpdesk
     "TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, mailbox, time, kind, record)",  # for the hub
     "TABLE marks (name PRIMARY KEY, value) WITHOUT ROWID",
 )

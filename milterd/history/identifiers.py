@@ -18,6 +18,10 @@ def bare_id(text: str) -> str:
     return "".join(inside.split())[:MAX_ID]
 
 
+def shown_id(message_id: str) -> str:
+    return message_id and f"<{message_id}>"
+
+
 def message_id_of(fields: Sequence[Field]) -> str:
     """A message that has none gets a stand-in, which stays the same once it is in a mailbox."""
     for name, value in fields:

@@ -41,17 +41,23 @@ Judged = tuple[int, Envelope, Client, Heading, Outcome]  # the first is nanoseco
 
 
 def action_of(outcome: Outcome) -> Action:
-    verdict = outcome.verdict
-    return "pass" if not verdict else "reject" if verdict.reject else "flag" if verdict.is_spam else "accept"
+    if not (verdict := outcome.verdict):
+        return "pass"
+    return "reject" if verdict.reject else "hold" if verdict.hold else "flag" if verdict.is_spam else "accept"
 
 
 class Recorder:
     """One for each process. It may be made before a fork; `start` it after."""
 
     def __init__(
-        self, settings: Settings, dropped: Callable[[int], None], report: Callable[[str], None]
+        self,
+        settings: Settings,
+        dropped: Callable[[int], None],
+        report: Callable[[str], None],
+        clock: Callable[[], int] = time.time_ns,
     ) -> None:
         self.settings, self._dropped, self._report = settings, dropped, report
+        self._clock = clock
         self._queue: deque[Judged] = deque()
         self._queued = self._taken = 0  # entries; each is counted by one thread only
         self._stopping = threading.Event()
@@ -76,7 +82,7 @@ class Recorder:
             self._dropped(entries)
         elif self.settings.history.days:
             self._queued += entries
-            self._queue.append((time.time_ns(), envelope, client, heading, outcome))
+            self._queue.append((self._clock(), envelope, client, heading, outcome))
 
     def _run(self) -> None:
         while not self._stopping.wait(BATCH_SECONDS):

@@ -66,7 +66,7 @@ def erase_mailbox(database: Database, mailbox: str, until: float) -> int:
     database.executemany("DELETE FROM verdicts WHERE id = ?", [(entry.id,) for entry in entries])
     database.execute("DELETE FROM early_acts WHERE mailbox = ? AND noted <= ?", (mailbox, until))
     database.execute("DELETE FROM outbox WHERE mailbox = ? AND time <= ?", (mailbox, until))
-    database.execute("DELETE FROM changes WHERE subject = ? AND time <= ?", (mailbox, until))
+    database.execute("DELETE FROM changes WHERE scope = ? AND time <= ?", (mailbox, until))
     return len(entries)
 
 

@@ -17,7 +17,7 @@ from functools import partial
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.outcome import Outcome
 from milterd.core.settings import Settings
-from milterd.history.identifiers import bare_id, message_id_of
+from milterd.history.identifiers import message_id_of
 from milterd.history.recorder import Heading, Recorder, action_of
 from milterd.scoring.pipeline import judge
 from milterd.scoring.reading import Reading, read_deliveries
@@ -202,9 +202,7 @@ def _read(delivery: Delivery, settings: Settings) -> Reading | str:
 
 def _heading(reading: Reading) -> Heading:
     message = reading.message
-    return Heading(
-        message_id_of(message.fields), bare_id(message.headers.get("from", "")).lower(), message.subject
-    )
+    return Heading(message_id_of(message.fields), reading.sender.address, message.subject)
 
 
 def _described(cause: str | BaseException) -> str:

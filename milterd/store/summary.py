@@ -27,6 +27,7 @@ class Summary(NamedTuple):
     corrections_to_ham: int  # by users, since the store was made
     corrections_to_spam: int
     last_night: Night | None
+    outdated: int = 0  # models of an earlier release that await their refit
 
 
 class HubState(NamedTuple):
@@ -55,4 +56,5 @@ def summarize(store: Store) -> Summary:
             to_ham,
             to_spam,
             night and Night(*night),
+            transaction.count(Table.OUTDATED),
         )

@@ -13,6 +13,9 @@ HOUR, DAY = 60, 1440
 SPAM, HAM = 'milterd_messages_total{verdict="spam"}', 'milterd_messages_total{verdict="ham"}'
 NIGHT, RESCUES = "milterd_nightly_last_run_timestamp_seconds", 'milterd_corrections_total{to="ham"}'
 FREE, SIZE = "milterd_disk_free_bytes", "milterd_disk_size_bytes"
+RESCUED, WANTED, MISSED, UNWANTED = map(
+    "milterd_week_{}_messages".format, ("rescued", "wanted", "missed", "spam")
+)
 OPEN = {"milterd_store_up": "1x2400"}
 
 # The alert, the minute at which it is judged, and series in promtool's notation, in steps of 5 minutes.
@@ -40,6 +43,12 @@ CASES = {
     "more corrections": ("CorrectionsJumped", 8 * DAY, {**OPEN, RESCUES: "0+0.1x2200 400x200"}),
     "steady corrections": (None, 8 * DAY, {**OPEN, RESCUES: "0+1x2400"}),
     "corrections in the first week": (None, 2 * DAY, {**OPEN, RESCUES: "0+1x600"}),
+    "many rescues": ("WantedMailFlagged", 40, {RESCUED: "12x9", WANTED: "1000x9"}),
+    "few rescues": (None, 40, {RESCUED: "12x9", WANTED: "10000x9"}),
+    "two rescues on a tiny site": (None, 40, {RESCUED: "2x9", WANTED: "20x9"}),
+    "much spam missed": ("SpamMissed", 40, {MISSED: "150x9", UNWANTED: "1000x9"}),
+    "some spam missed": (None, 40, {MISSED: "50x9", UNWANTED: "1000x9"}),
+    "no history": ("HistoryDropped", 30, {"milterd_history_dropped_total": "0+1x6"}),
     "disk nearly full": ("DiskLow", 20, {FREE: "4x4", SIZE: "100x4"}),
     "no room for a copy": ("DiskLow", 20, {FREE: "30x4", SIZE: "100x4", "milterd_store_bytes": "40x4"}),
     "room enough": (None, 20, {FREE: "30x4", SIZE: "100x4", "milterd_store_bytes": "20x4"}),

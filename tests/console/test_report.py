@@ -1,13 +1,13 @@
 import random
-import subprocess
 from typing import NamedTuple
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
+from milterd.core.settings import Settings
+from tests.history.samples import entry, write
 from tests.made_up_site import deliver, make_site, message
 from tests.servers.milterd import run_milterd
-from tests.servers.process import require_program
 
 ADDRESS = "a<img src=x onerror=alert(1)>&amp;$x$@example.com"
 SENDER = '"</td><script>document.title=1</script>" <a@example.org>'
@@ -41,57 +41,51 @@ def site(tmp_path_factory):
     return site
 
 
-def in_browser(path):
-    command = [
-        require_program("chromium", "apt install chromium"),
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-    ]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={path.parent}/profile"]
-    shown = subprocess.run(
-        [*command, "--dump-dom", path.as_uri()], capture_output=True, check=True, timeout=60
-    )
-    document = LexborHTMLParser(shown.stdout.decode())
-    assert not document.css("script, img, link, iframe, [src], [onload], [onerror]")
-    assert (len(document.css("h1")), len(document.css("svg"))) == (1, 2)
+def in_browser(browser, path):
+    page, fetched = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(path.as_uri())
+    assert fetched == [path.as_uri()]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    document = LexborHTMLParser(page.content())
+    assert not document.css("script, img, svg, iframe, a, form, [src], [onload], [onerror]")
+    assert len(document.css("h1")) == 1
     return document
 
 
 def rows_after(document, title):
     [heading] = [node for node in document.css("h2") if node.text() == title]
-    table = heading.next
-    while table.tag != "div":
-        table = table.next
-    return [[cell.text() for cell in row.css("td")] for row in table.css("tr")[1:]]
+    return [[cell.text().strip() for cell in row.css("td")] for row in heading.parent.css("tbody tr")]
 
 
-def test_the_sites_page_names_no_message(site, tmp_path):
+def test_the_sites_page_names_no_message(site, browser, tmp_path):
+    write(Settings(store=str(site.store)), entry(action="flag", subject="Zebra", author="zebra@example.org"))
     site.report(cwd=tmp_path)
-    document = in_browser(tmp_path / "milterd-report.html")
+    document = in_browser(browser, tmp_path / "milterd-report.html")
     assert "zebra" not in document.html.lower()
+    assert [tile.text() for tile in document.css(".tiles b")] == ["1", "0", "1", "0"]
     assert rows_after(document, "Who corrects most")[0][0] == ADDRESS
-    assert ["taught as spam", "100", "0"] in rows_after(document, "What the models rest on")
+    assert ["Taught as spam", "", "100"] in rows_after(document, "What the site's model rests on")
 
 
-def test_a_users_page_shows_doubtful_mail_as_text(site, tmp_path):
+def test_a_users_page_shows_doubtful_mail_as_text(site, browser, tmp_path):
     page = tmp_path / "page.html"
     page.write_text("")
     page.chmod(0o644)
     site.report("--user", ADDRESS.upper(), "--output", page)
     assert page.stat().st_mode & 0o777 == 0o600
-    document = in_browser(page)
-    assert document.css_first("title").text() == f"milterd: {ADDRESS}"
-    _, sender, subject, words, _ = rows_after(document, "Kept, but perhaps spam")[0]
-    assert (sender, subject[:43], len(subject) < 100, bool(words)) == (SENDER, SUBJECT[:43], True, True)
-    assert rows_after(document, "In Junk, but perhaps wanted")[0][2] == "Misfiled"
+    document = in_browser(browser, page)
+    assert document.css_first("h1").text() == ADDRESS
+    [row] = [row for row in rows_after(document, "Kept, but perhaps spam") if "a@example.org" in row[1]]
+    assert (SUBJECT[:43] in row[1], len(row[1]) < 130, bool(row[2])) == (True, True, True)
+    assert any("Misfiled" in row[1] for row in rows_after(document, "In Junk, but perhaps wanted"))
     assert [word for word in ("\u202e", "\x1b", "Deleted", "Linked") if word in document.html] == []
 
 
 def test_an_empty_store_and_an_empty_mailbox(tmp_path):
     (tmp_path / "mail/cur").mkdir(parents=True)
     report = ("report", "--store", tmp_path / "store", "--output", "-")
-    assert "nothing to plot" in run_milterd(*report).stdout
+    assert "No mail has been judged" in run_milterd(*report).stdout
     assert "holds no received mail" in run_milterd(*report, "--user", "ann", tmp_path / "mail").stdout
 
 

@@ -1,1 +1,0 @@
-"""`milterd report`: a page on the site, or on one user."""

@@ -1,0 +1,59 @@
+"""A daemon and a real Dovecot, between which a test carries each message as an MTA would."""
+
+import json
+from contextlib import contextmanager
+from itertools import count
+
+from tests.servers.dovecot import Dovecot
+from tests.servers.milter_client import MilterClient
+from tests.servers.milterd import Daemon
+from tests.two_users import copy_of_store, mail
+
+ANN, SUPPLIER = "ann@example.com", "billing@supplier.example"
+
+
+def from_supplier(number):
+    """It reads like spam."""
+    return mail("pills", 500 + number).replace(b"pills@pills.example", SUPPLIER.encode())
+
+
+def doveadm_setting(dovecot):
+    return f'[mailboxes]\ndoveadm = ["{dovecot.programs}/doveadm", "-c", "{dovecot.config}"]\n'
+
+
+class Office:
+    def __init__(self, daemon, dovecot):
+        self.daemon, self.dovecot, self._numbers = daemon, dovecot, count(1)
+
+    def run(self, *words, **options):
+        return self.daemon.run(*words, **{"input": ""} | options)
+
+    def history(self, *filters):
+        return [json.loads(line) for line in self.run("history", "--json", *filters).stdout.splitlines()]
+
+    def receive(self, raw, *users, queue_id=None):
+        """Returns the queue id, once the history has it."""
+        queue_id = queue_id or f"QUEUE{next(self._numbers)}"
+        with MilterClient(self.daemon.address["milter"]) as client:
+            answer = client.send(raw, users, sender="bounces@relay.example", queue_id=queue_id)
+        added = f"Received: by mx.example.com (Postfix) id {queue_id};\r\n"
+        added += "X-Spam-Flag: YES\r\n" if answer.header("X-Spam-Flag") else ""
+        for user in users:
+            self.dovecot.deliver(user, added.encode() + raw)
+        self.daemon.wait_until(lambda: self.history("--id", queue_id), "the verdict")
+        return queue_id
+
+    def counts(self, user):
+        """In the inbox, and in Junk."""
+        return tuple(len(self.dovecot.messages(user, folder)) for folder in ("INBOX", "Junk"))
+
+
+@contextmanager
+def office_in(directory, settings=doveadm_setting, **options):
+    """`settings` makes milterd's config from the Dovecot. Dovecot files spam, and tells of users' moves."""
+    tell = directory / "tell.sock"
+    with Dovecot(tell_socket=tell, **options) as dovecot:
+        config = settings(dovecot) + '[listen]\ntell_group = "mail"\n'
+        store = copy_of_store(directory)
+        with Daemon(directory, "--spamd-tell", f"unix:{tell}", config=config, store=store) as daemon:
+            yield Office(daemon, dovecot)
