@@ -61,18 +61,19 @@ class Recorder:
         self._queue: deque[Judged] = deque()
         self._queued = self._taken = 0  # entries; each is counted by one thread only
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="history", daemon=True)
+        self._thread: threading.Thread | None = None
         self._database: database.Database | None = None
         self._inode = self._microsecond = self._since_expiry = 0
         self._expire_at, self._problem = 0.0, ""
 
     def start(self) -> None:
         self._host, self._slot = socket.gethostname(), os.getpid() % 2048
+        self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join(STOP_SECONDS)
 
     def add(self, envelope: Envelope, client: Client, heading: Heading, outcome: Outcome) -> None:
