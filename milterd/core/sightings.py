@@ -111,13 +111,15 @@ def after_sighting(entry: Entry | None, seen: Sighting, is_filed: bool, now: flo
     if seen.place == Place.UNKNOWN:
         is_given_up = entry.evidence in (Evidence.NONE, Evidence.READ)
         return entry._replace(evidence=int(Evidence.DELETED), changed=now) if is_given_up else entry
-    act = _move_behind(entry, seen) or (_unseen_rescue(entry, seen) if is_filed else None)
+    move = _move_behind(entry, seen)
+    act = move or (_unseen_rescue(entry, seen) if is_filed else None)
     # A move that was reported as it happened is dated, like teaching. A scan finds it only afterwards.
     told_at = entry.when if entry.evidence in CORRECTIONS - TAUGHT else entry.changed
     told_later = entry.evidence not in _STRENGTH and told_at >= seen.placed
     agrees = entry.evidence in CORRECTIONS and (entry.evidence in SPAM) == (act in SPAM)
     if act and not told_later and not agrees:
-        entry = entry._replace(evidence=int(act), when=max(min(seen.placed, now), seen.arrived), changed=now)
+        when = max(min(seen.placed, now), seen.arrived) if move else seen.arrived
+        entry = entry._replace(evidence=int(act), when=when, changed=now)
     elif evidence in _STRENGTH and strength_of(entry.evidence) < strength_of(evidence):
         entry = entry._replace(evidence=int(evidence), changed=now)
     if act or seen.place == Place.JUNK or entry.place != Place.JUNK:
