@@ -1,16 +1,22 @@
-"""Which of a user's labels also teach the site model, and how little each user may count there."""
+"""Which of a user's labels also teach the site's model, how much they count there, and with which words."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from milterd.core.evidence import CORRECTIONS, SPAM, Evidence
-from milterd.core.sightings import Entries
+import numpy as np
 
-SHARED = frozenset(e for e in Evidence if e.is_label and e != Evidence.SENT)
-LABELS_EACH = 20  # of each class, for each user
+from milterd.core.arrays import Terms
+from milterd.core.evidence import CORRECTIONS, SPAM, WANTED, Evidence
+from milterd.core.models.types import Lesson
+from milterd.core.sightings import Entries
+from milterd.core.text.terms import distinct
+
+SHARED_SPAM = SPAM | {Evidence.FILTERED}
+SHARED_HAM = (WANTED | CORRECTIONS) - SPAM - {Evidence.SENT}
+SHARED = SHARED_SPAM | SHARED_HAM
+LABELS_EACH = 500  # of each class, for each user
 MIN_USERS = 2  # one user alone would be the evident source of whatever the site learned
-PART_EACH = 0.01  # of all the evidence for a class
-LEAST_WEIGHT, MOST_WEIGHT = 0.25, 5.0  # of one user's labels of a class together, in messages
 
 
 class Label(NamedTuple):
@@ -28,7 +34,7 @@ class SharedLabel(NamedTuple):
 def labels_to_share(entries: Entries) -> list[Label]:
     """The latest of each class, deliberate acts first."""
     chosen: list[Label] = []
-    for of_class in (SHARED - SPAM, SPAM):
+    for of_class in (SHARED_HAM, SHARED_SPAM):
         ranked = [
             (e.evidence in CORRECTIONS, e.when, key) for key, e in entries.items() if e.evidence in of_class
         ]
@@ -37,20 +43,45 @@ def labels_to_share(entries: Entries) -> list[Label]:
     return chosen
 
 
-def weigh(offers: Mapping[bytes, Sequence[Label]], taught: Sequence[int], limit: int) -> list[SharedLabel]:
-    """At most `limit` labels of each class, given how many ham and spam `train` has taught the site."""
-    if len(offers) < MIN_USERS:
+def weigh(
+    offers: Iterable[tuple[bytes, Sequence[Label]]], taught: Sequence[int], limit: int
+) -> list[SharedLabel]:
+    """At most `limit` labels of each class, given how many ham and spam `train` has taught the site.
+
+    A user counts for at most all the others together, divided by the root of the others' number.
+    """
+    classes: tuple[dict[bytes, list[Label]], ...] = ({}, {})
+    for mailbox, labels in offers:
+        for by_user, of_class in zip(classes, (SHARED_HAM, SHARED_SPAM), strict=True):
+            room = max(limit // (len(by_user) + 1), 1)  # so that a large site's offers are never all held
+            if offered := [label for label in labels if label.evidence in of_class][:room]:
+                by_user[mailbox] = offered
+    if len(classes[0].keys() | classes[1].keys()) < MIN_USERS:
         return []
     shared = []
-    for is_spam in (False, True):
-        by_user = {
-            mailbox: of_class
-            for mailbox, labels in offers.items()
-            if (of_class := [label for label in labels if (label.evidence in SPAM) == is_spam])
-        }
+    for by_user, taught_count in zip(classes, taught, strict=True):
         users = sorted(by_user, key=lambda mailbox: by_user[mailbox][0].changed, reverse=True)[:limit]
-        budget = min(max(PART_EACH * (taught[is_spam] + len(users)), LEAST_WEIGHT), MOST_WEIGHT)
-        for mailbox in users:
-            labels = by_user[mailbox][: limit // len(users)]
-            shared += [SharedLabel(mailbox, label, min(0.5, budget / len(labels))) for label in labels]
+        chosen = {mailbox: by_user[mailbox][: limit // len(users)] for mailbox in users}
+        total = taught_count + sum(map(len, chosen.values()))
+        for mailbox, labels in chosen.items():
+            budget = max(total - len(labels), 1) / math.sqrt(max(len(users) - 1, 1))
+            shared += [SharedLabel(mailbox, label, min(budget / len(labels), 1)) for label in labels]
     return shared
+
+
+def without_private_terms(
+    by_user: Mapping[bytes, Sequence[Lesson]], taught: Sequence[Lesson]
+) -> dict[bytes, list[Lesson]]:
+    """A term that only one user's mail holds must get no weight, or others could tell that they hold it."""
+    held = np.sort(_joined(distinct(_joined(x.terms for x in each)) for each in (taught, *by_user.values())))
+    public = np.append(distinct(held[1:][held[1:] == held[:-1]]), np.uint32(0xFFFFFFFF))
+    return {
+        user: [
+            x._replace(terms=x.terms[public.take(public.searchsorted(x.terms)) == x.terms]) for x in lessons
+        ]
+        for user, lessons in by_user.items()
+    }
+
+
+def _joined(arrays: Iterable[Terms]) -> Terms:
+    return np.concatenate([np.empty(0, np.uint32), *arrays])

@@ -8,6 +8,7 @@ import numpy as np
 from milterd.core.arrays import Terms
 from milterd.core.evidence import Evidence
 from milterd.core.models.types import Lesson, Model, Opinion
+from milterd.core.sharing import SHARED_SPAM
 
 Scorer = Callable[[Sequence[Terms]], Sequence[Opinion]]
 
@@ -48,12 +49,28 @@ def seems_swapped(old: Scorer, lessons: Sequence[Lesson]) -> str | None:
     samples = [_sample(lessons, is_spam) for is_spam in (False, True)]
     if min(map(len, samples)) < SWAPPED_LEAST:
         return None
-    if all(sum(contradicted(old, sample)) > SWAPPED_PART * len(sample) for sample in samples):
+    if all(sum(_contradicted(old, sample)) > SWAPPED_PART * len(sample) for sample in samples):
         return "the current model is sure that most of this ham is spam, and most of this spam ham"
     return None
 
 
-def contradicted(score: Scorer, labels: Sequence[Lesson]) -> list[bool]:
+def credible(score: Scorer, labels: Sequence[Lesson]) -> list[Lesson]:
+    """Of one user's labels, those that may teach the site, given the model of the other users.
+
+    None do if it rules out most of them. Ham that it rules out still counts, since one user's odd but wanted
+    mail should protect the others'. Spam that it rules out does not, so no one user gets others' ham flagged.
+    """
+    doubts = _contradicted(score, labels)
+    if sum(doubts) > len(labels) / 2:
+        return []
+    return [x for x, is_doubted in zip(labels, doubts, strict=True) if not (is_doubted and _is_spam(x))]
+
+
+def _is_spam(label: Lesson) -> bool:
+    return label.evidence in SHARED_SPAM
+
+
+def _contradicted(score: Scorer, labels: Sequence[Lesson]) -> list[bool]:
     return [agreement < -SURE for agreement in _agreements(score, labels)]
 
 
@@ -67,7 +84,7 @@ def _sample(lessons: Sequence[Lesson], is_spam: bool) -> list[Lesson]:
 def _agreements(score: Scorer, labels: Sequence[Lesson]) -> list[float]:
     opinions = score([label.terms for label in labels]) if labels else []
     return [
-        opinion.log_odds * (1 if label.evidence.is_spam else -1)
+        opinion.log_odds * (1 if _is_spam(label) else -1)
         for label, opinion in zip(labels, opinions, strict=True)
     ]
 

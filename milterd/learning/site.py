@@ -1,10 +1,10 @@
 """Fits the site's model from what `train` has taught it, and the labels that users share with it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TypeAlias
 
 import msgpack
 from xxhash import xxh3_64_intdigest
@@ -15,7 +15,8 @@ from milterd.core.ledger import Bound
 from milterd.core.models import SITE_MINIMUM, method_named
 from milterd.core.models.types import Lesson, Model
 from milterd.core.scorer import Scorer
-from milterd.core.sharing import SharedLabel
+from milterd.core.sharing import Label, SharedLabel
+from milterd.core.text.terms import SCHEME
 from milterd.learning.types import Learned
 from milterd.learning.update import EVIDENCE, Update
 from milterd.scoring.models import site_model
@@ -24,10 +25,9 @@ from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
 from milterd.store.state import read_shares, read_terms, terms_key
 
+JURIES = 3  # with two, one liar among three users could be the only judge of the others
 
-class Timed(NamedTuple):
-    when: float
-    lesson: Lesson
+ByUser: TypeAlias = dict[bytes, list[Lesson]]
 
 
 class SiteUpdate(Update):
@@ -63,56 +63,62 @@ class SiteUpdate(Update):
 
     def _refit(self, compare: bool) -> str | None:
         shared = self._at_hand(self.chosen_labels())
-        taught = {
-            key: Timed(self._ledger.entries[key].when, lesson) for key, lesson in self._lessons().items()
-        }
-        credible = self._credible(shared, list(taught.values()))
-        timed = [*taught.values(), *chain.from_iterable(credible.values())]
-        fit = self._fit_of((each.lesson for each in timed), self._basis(shared), len(credible))
-        model = self._model_of(timed)
+        taught = self._lessons()
+        credible = self._credible(self._lessons_by_user(shared), list(taught.values()))
+        lessons = self._pooled(credible, list(taught.values()))
+        fit, model = self._fit_of(lessons, self._basis(shared), len(credible)), self._model_of(lessons)
         if model is None:
             return self._settle(None, fit, None)
         held = vetting.unsound(model) or (self._objection(model, taught) if compare else None)
         return self._settle(pack_model(model), fit, held)
 
-    def _model_of(self, timed: Sequence[Timed]) -> Model | None:
-        starter = None if min(self._taught()) >= SITE_MINIMUM else starter_model()
-        lessons = [each.lesson for each in sorted(timed, key=lambda each: each.when)]
-        return method_named(self._settings.method).fit_site(lessons, starter) if lessons else None
-
-    def _credible(self, shared: Sequence[SharedLabel], taught: list[Timed]) -> dict[bytes, list[Timed]]:
-        """By user, the labels that a model made without that user's half of the site does not rule out.
-
-        So a campaign that several users report gets through, and what one user alone claims does not.
-        """
-        by_user: dict[bytes, list[Timed]] = {}
+    def _lessons_by_user(self, shared: Sequence[SharedLabel]) -> ByUser:
+        by_user: ByUser = {}
         for mailbox, label, weight in shared:
-            lesson = Lesson(
-                read_terms(self._transaction, mailbox, label.content), EVIDENCE[label.evidence], weight
+            terms = read_terms(self._transaction, mailbox, label.content)
+            by_user.setdefault(mailbox, []).append(
+                Lesson(terms, EVIDENCE[label.evidence], weight, label.changed)
             )
-            by_user.setdefault(mailbox, []).append(Timed(label.changed, lesson))
-        users, credible = sorted(by_user, key=xxh3_64_intdigest), {}
-        for judged, judges in ((users[::2], users[1::2]), (users[1::2], users[::2])) if users else ():
-            others = [each for user in judges for each in by_user[user]]
-            judge = self._model_of(taught + others)
-            for user in judged:
-                labels = by_user[user]
-                if judge:
-                    doubts = vetting.contradicted(_scorer(judge), [label.lesson for label in labels])
-                    labels = [
-                        label for label, is_doubted in zip(labels, doubts, strict=True) if not is_doubted
-                    ]
-                if labels:
-                    credible[user] = labels
-        return credible
+        return by_user
 
-    def _objection(self, model: Model, taught: Mapping[int, Timed]) -> str | None:
+    def _pooled(self, by_user: ByUser, taught: Sequence[Lesson]) -> list[Lesson]:
+        """Another scheme's terms are no set from which some could be taken."""
+        if by_user and method_named(self._settings.method).SCHEME == SCHEME:
+            by_user = sharing.without_private_terms(by_user, taught)
+        return [*taught, *chain.from_iterable(by_user.values())]
+
+    def _model_of(self, lessons: Sequence[Lesson]) -> Model | None:
+        starter = None if min(self._taught()) >= SITE_MINIMUM else starter_model()
+        oldest_first = sorted(lessons, key=lambda lesson: lesson.when)
+        return method_named(self._settings.method).fit_site(oldest_first, starter) if lessons else None
+
+    def _credible(self, by_user: ByUser, taught: Sequence[Lesson]) -> ByUser:
+        """By user, the labels that pass before a model made without that user's third of the site.
+
+        A liar may have been among the judges, so those who fail get a second hearing from those who passed.
+        """
+        users = sorted(by_user, key=xxh3_64_intdigest)
+        credible: ByUser = {}
+
+        def hear(judged: Sequence[bytes], judges: Iterable[list[Lesson]]) -> ByUser:
+            judge = self._model_of([*taught, *chain.from_iterable(judges)]) if judged else None
+            if judge is None:
+                return {user: by_user[user] for user in judged}
+            score = _scorer(judge)
+            return {user: passed for user in judged if (passed := vetting.credible(score, by_user[user]))}
+
+        for part in range(JURIES):
+            others = (by_user[user] for at, user in enumerate(users) if at % JURIES != part)
+            credible |= hear(users[part::JURIES], others)
+        return credible | hear([user for user in users if user not in credible], credible.values())
+
+    def _objection(self, model: Model, taught: Mapping[int, Lesson]) -> str | None:
         """The new model has an unfair lead on the labels that only it has seen, right or wrong."""
         old, unfitted = site_model(self._transaction), self._ledger.unfitted
         if old.rests_on_starter:
             return None
-        earlier = [each.lesson for key, each in taught.items() if key not in unfitted]
-        added = [taught[key].lesson for key, before in unfitted.items() if key in taught and before is None]
+        earlier = [lesson for key, lesson in taught.items() if key not in unfitted]
+        added = [taught[key] for key, before in unfitted.items() if key in taught and before is None]
         return vetting.seems_swapped(_scorer(old), added) or vetting.clearly_worse(
             _scorer(model), _scorer(old), earlier
         )
@@ -130,13 +136,14 @@ class SiteUpdate(Update):
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
         if not self._settings.learning.share_labels:
             return []
-        offers, entries, barred = {}, self._ledger.entries, self._status.barred
+        return sharing.weigh(self._offers(), self._taught(), self._bound.messages)
+
+    def _offers(self) -> Iterator[tuple[bytes, list[Label]]]:
+        entries = self._ledger.entries
         for mailbox, labels in read_shares(self._transaction):
-            for start, end in barred:
+            for start, end in self._status.barred:
                 labels = [label for label in labels if not start < label.changed <= end]
-            if labels := [label for label in labels if label.content not in entries]:
-                offers[mailbox] = labels
-        return sharing.weigh(offers, self._taught(), self._bound.messages)
+            yield mailbox, [label for label in labels if label.content not in entries]
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:
         taught = sorted((key, entry.evidence) for key, entry in self._ledger.lessons())

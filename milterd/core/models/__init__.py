@@ -38,6 +38,9 @@ class Method(Protocol):
     def explain(self, site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
         """Every term of the message that has a weight, in any order."""
 
+    def flaw_in(self, model: Model, is_site: bool) -> str | None:
+        """What would make scoring with a stored model go wrong. A missing part may raise instead."""
+
 
 @cache
 def method_named(name: str) -> Method:

@@ -35,7 +35,12 @@ class Opinion(NamedTuple):
     spam_pool: float
     ham_pool: float
     parts: Sequence[tuple[str, float]] = ()  # named shares of `log_odds`, which add up to it
-    correction: bool | None = None  # whether it is spam, if it is a near-copy of a corrected message
+    # For each corrected message that it nearly copies, nearest first: whether that is spam, and its sender.
+    corrections: Sequence[tuple[bool, bytes]] = ()
+
+    @property
+    def correction(self) -> bool | None:
+        return self.corrections[0][0] if self.corrections else None
 
 
 class TermWeight(NamedTuple):

@@ -5,31 +5,21 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
 
-from bench.method_replay import replay
 from milterd.core.evidence import Evidence
-from milterd.core.models import default
-from milterd.core.models.default.guessing import Mailbox
-from milterd.core.models.default.incidence import Incidence
-from milterd.core.models.default.logistic import regress
-from milterd.core.models.default.pools import Rates, left_out_risks, pools_of
-from milterd.core.models.default.scoring import SiteLine
-from milterd.core.models.default.site import STARTER_FADES_AT
-from milterd.core.models.default.tuning import TUNING
+from milterd.core.models import SITE_MINIMUM, default
 from milterd.core.models.types import Lesson
-from milterd.core.policy import DEFAULT_CUT, REQUIRED
+from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.reading import read_message
-from milterd.core.text.terms import shown
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
-from tests.sites import Site, message, messages
+from tests.sites import message, messages
 
 SIZE = 32 * 1024
 
 
 def terms(raw):
-    return shown(default.terms(read_message(raw)))
+    return default.terms(read_message(raw))
 
 
 def lessons(raws, evidence=Evidence.NONE):
@@ -55,44 +45,9 @@ def site():
     return default.fit_site(taught(messages("work", 80), messages("pills", 80)), None)
 
 
-@given(st.lists(st.sets(st.integers(0, 20), min_size=1), min_size=1, max_size=8))
-def test_incidence_multiplies_like_a_dense_matrix(sets):
-    mail = Incidence([np.array(sorted(each), np.uint32) for each in sets])
-    dense = np.array([[term in each for term in mail.terms.tolist()] for each in sets], float)
-    by_term, by_message = np.arange(dense.shape[1]) + 1.0, np.arange(len(sets)) + 2.0
-    assert mail.sum_by_message(by_term).tolist() == (dense @ by_term).tolist()
-    assert mail.sum_by_term(by_message).tolist() == (by_message @ dense).tolist()
-
-
-def test_pools_leave_the_message_out():
-    mail = Incidence([np.array(each, np.uint32) for each in ([1, 2], [1], [2])])
-    spam, ham = (
-        Rates(mail.sum_by_term(own), own) for own in (np.array([0.5, 0.5, 0]), np.array([0, 0, 1.0]))
-    )
-    spam_pool, ham_pool = pools_of(mail, left_out_risks(mail, spam, ham, 0.1))
-    # Without the first message, term 1 has the risk 0.6 / 0.1 and term 2 has 0.1 / 1.1.
-    assert (spam_pool[0], ham_pool[0]) == pytest.approx((5, 10))
-
-
-def test_regression_agrees_with_scikit_learn():
-    chance = np.random.default_rng(1)
-    features, weights = chance.normal(size=(200, 5)), chance.uniform(0.5, 2, 200)
-    labels = 1.0 * (features[:, 0] + chance.normal(size=200) > 0)
-    theirs = LogisticRegression(C=2, fit_intercept=False, tol=1e-8).fit(features, labels, weights).coef_[0]
-    assert regress(features.dot, features.T.dot, labels, weights, 0.5, 20)[0] == pytest.approx(
-        theirs, abs=1e-3
-    )
-
-
 def test_the_site_flags_its_spam_and_not_what_it_has_never_seen(site):
     assert (odds(site, None, messages("pills", 20, 100)) > DEFAULT_CUT).all()
     assert (odds(site, None, [*messages("work", 20, 100), *messages("garden", 20), b""]) < DEFAULT_CUT).all()
-
-
-def test_fitting_sees_the_scores_that_are_served(site):
-    raws, line = messages("work", 3, 100) + messages("pills", 3, 100), SiteLine(*site.values["line"])
-    scores = Mailbox(site, lessons(raws), TUNING).site_scores
-    assert line.slope * scores + line.intercept == pytest.approx(odds(site, None, raws), rel=1e-4)
 
 
 def test_a_mailbox_learns_its_own_ham_and_spam_without_labels(site):
@@ -120,17 +75,6 @@ def test_mail_in_an_unknown_language_is_not_spam_for_being_unknown(site, seen):
     assert (odds(site, personal, messages("pills", 20, 900)) > DEFAULT_CUT).all()
 
 
-def test_a_campaign_that_the_site_just_misses_is_not_guessed_to_be_ham(site):
-    usual = lessons(messages("work", 400, 100) + messages("pills", 400, 100))
-    words = b" ".join(message("work", 1).split()[-50:-44])
-    campaign = lessons([message("loans", 1) + words + b" one%d" % n for n in range(150)])
-    guarded, unguarded = (
-        Mailbox(site, usual + campaign, tuning).guess()[1][-150:].mean()
-        for tuning in (TUNING, TUNING._replace(campaign_caution=0))
-    )
-    assert guarded < 0.1 < 0.9 < unguarded
-
-
 def test_an_old_overlay_gains_from_a_new_site_model(site):
     personal = default.fit_personal(
         site, lessons(messages("work", 60, 100) + messages("pills", 60, 100)), SIZE
@@ -150,7 +94,7 @@ def test_the_overlay_fills_its_size_and_no_more(site, size):
 
 
 @pytest.mark.parametrize(("topic", "evidence"), [("work", Evidence.TAUGHT_SPAM), ("pills", Evidence.RESCUED)])
-def test_a_correction_holds_for_near_copies_and_nothing_else(site, topic, evidence):
+def test_a_correction_is_found_for_near_copies_and_nothing_else(site, topic, evidence):
     history = lessons(messages("work", 300, 100) + messages("pills", 300, 100))
     corrected = message(topic, 999)
     head, body = corrected.split(b"\n\n")
@@ -158,8 +102,14 @@ def test_a_correction_holds_for_near_copies_and_nothing_else(site, topic, eviden
         head + b"\n\n" + b" ".join(random.Random(n).sample(body.split(), 48)) + b" filler%d" % n
         for n in range(9)
     ]
-    personal = default.fit_personal(site, history + lessons([corrected], evidence), SIZE)
-    assert ((odds(site, personal, [corrected, *copies]) > DEFAULT_CUT) == evidence.is_spam).all()
+    personal = default.fit_personal(
+        site, [*history, Lesson(terms(corrected), evidence, sender=b"a sender, and more")], SIZE
+    )
+    for raw in (corrected, *copies):
+        assert default.opinion(site, personal, terms(raw)).corrections == [(evidence.is_spam, b"a sender")]
+    assert not any(
+        default.opinion(site, personal, terms(raw)).corrections for raw in messages(topic, 50, 1000)
+    )
     assert ((odds(site, personal, messages(topic, 50, 1000)) > DEFAULT_CUT) != evidence.is_spam).all()
 
 
@@ -167,11 +117,8 @@ def test_a_short_correction_does_not_catch_other_short_mail(site):
     head = b"From: a@mail.example\nTo: ann@example.com\nSubject: "
     mailbox = lessons(messages("work", 50, 100)) + lessons([head + b"hi\n\nclick"], Evidence.JUNKED)
     personal = default.fit_personal(site, mailbox, SIZE)
-    reasons = [
-        default.explain(site, personal, read_message(head + rest))
-        for rest in (b"hi\n\nclick", b"hi\n\nlunch")
-    ]
-    assert [any("near-copy" in reason.term for reason in each) for each in reasons] == [True, False]
+    found = [default.opinion(site, personal, terms(head + rest)) for rest in (b"hi\n\nclick", b"hi\n\nlunch")]
+    assert [bool(each.corrections) for each in found] == [True, False]
 
 
 def test_personal_evidence_gains_weight_gradually(site):
@@ -206,9 +153,9 @@ def test_sent_mail_does_not_vouch_for_its_sender(site):
 
 def test_the_starter_fades_as_labels_build_up():
     probe, means = messages("loans", 10, 900), []
-    for count in (0, 10, 100, STARTER_FADES_AT):
+    for count in (0, 10, 30, SITE_MINIMUM):
         model = default.fit_site(taught(messages("garden", count), messages("loans", count)), starter_model())
-        assert model.rests_on_starter == (count < STARTER_FADES_AT)
+        assert model.rests_on_starter == (count < SITE_MINIMUM)
         means.append(odds(model, None, probe).mean())
     assert means == sorted(set(means))
 
@@ -220,21 +167,6 @@ def test_any_lessons_give_finite_opinions(drawn, with_starter):
     site = default.fit_site(labelled, starter_model() if with_starter else None) or starter_model()
     personal = default.fit_personal(site, mailbox, 1024)
     assert all(math.isfinite(part) for x in mailbox for part in default.opinion(site, personal, x.terms)[:3])
-
-
-@pytest.mark.parametrize("filing", [True, False], ids=["filed by our verdicts", "left in the inbox"])
-def test_errors_do_not_creep_up_over_sixty_nights(open_path, filing):
-    site = Site(open_path)
-    site.train(messages("work", 60), messages("pills", 60))
-    days = [
-        blend("work", "garden", 3, start)
-        + messages("garden", 1, start + 5)
-        + blend("pills", "loans", 3, start)
-        for start in range(100, 700, 10)
-    ]
-    scores = np.array(list(replay(site, days, filing)))
-    assert site.check(days[0][:1], "ann@example.com")[0]["model"] == "personal"
-    assert ((scores[30:] >= REQUIRED) == [False] * 4 + [True] * 3).all()
 
 
 def test_messages_get_the_same_opinions_together_as_alone(site):

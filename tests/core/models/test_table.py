@@ -7,18 +7,19 @@ from hypothesis import strategies as st
 
 from milterd.core.models.default import table
 from milterd.core.models.default.index import SPREAD
-from milterd.core.models.types import Model
 
 any_terms = st.sets(st.integers(1, table.LAST_TERM - 1) | st.integers(1, 60), max_size=60)
 
 
 def site_of(terms):
     rows = np.arange(len(terms) * table.COLUMNS).reshape(-1, table.COLUMNS) % 2000 + 1
-    return Model("default", {}, table.arrays_of(terms, rows)), rows
+    return table.Site(terms, rows, (), (), (), []).model(), rows
 
 
 def assert_finds_its_terms_alone(site, rows, terms, others):
-    bare = site._replace(arrays={name: site.arrays[name] for name in site.arrays.keys() - set(table.INDEX)})
+    bare = site._replace(
+        arrays={name: site.arrays[name] for name in site.arrays.keys() - {"factors", "slots"}}
+    )
     for model in (site, bare):
         assert np.array_equal(table.rows_of(model, terms), rows)
         assert not table.rows_of(model, np.setdiff1d(others, terms)).any()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from milterd.core.arrays import Floats, Mask, Terms
+from milterd.core.models.default.line import length_of
 
 
 class Incidence:
@@ -13,6 +14,7 @@ class Incidence:
     def __init__(self, messages: Sequence[Terms]) -> None:
         """For sums by message, none of them may be empty."""
         self.sizes = np.fromiter(map(len, messages), np.intp, len(messages))
+        self.lengths = length_of(self.sizes.astype(np.float32))
         self._starts = self.sizes.cumsum() - self.sizes
         # Sorting each term with its place in one number is several times faster than np.unique's argsort.
         pairs = np.empty((self.sizes.sum(), 2), "<u4")

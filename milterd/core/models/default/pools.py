@@ -6,8 +6,23 @@ import numpy as np
 
 from milterd.core.arrays import Floats
 from milterd.core.models.default.incidence import Incidence
+from milterd.core.models.default.line import pooled
 
 _ONE = np.ones((), np.float32)  # numpy converts a plain 1 anew in each call
+
+
+class Prior(NamedTuple):
+    """What goes into a term's rates beside the messages that were counted."""
+
+    spam: float  # the share of the site's rate in spam
+    ham: float
+    floor: float
+
+    def risks(self, spam_rates: Floats, ham_rates: Floats) -> Floats:
+        """Of terms that only the site has counted."""
+        factors = np.array(self, np.float32)  # numpy is slow to take Python's numbers one by one
+        floor = factors[2, ...]
+        return (spam_rates * factors[0, ...] + floor) / (ham_rates * factors[1, ...] + floor)
 
 
 class Rates(NamedTuple):
@@ -15,30 +30,48 @@ class Rates(NamedTuple):
 
     by_term: Floats
     by_message: Floats  # each message's own part in the rates of its terms
+    site_share: float
+    messages: float
 
 
-def odds_for(risks: Floats) -> tuple[Floats, Floats]:
-    """One more than what each term adds to the spam pool and to the ham pool."""
-    for_spam = np.maximum(risks, _ONE)
-    return for_spam, for_spam / risks
+def rates_of(
+    mail: Incidence, counts: Floats, site_rates: Floats | float = 0, site_messages: float = 0
+) -> Rates:
+    """A long message counts for less, since it has more terms to vote with."""
+    counts = counts * (100 / (mail.sizes + 20))
+    total = float(counts.sum()) + site_messages + 1e-9
+    share = site_messages / total
+    return Rates(mail.sum_by_term(counts / total) + share * site_rates, counts / total, share, total)
 
 
-def excess(risks: Floats) -> tuple[Floats, Floats]:
-    for_spam, for_ham = odds_for(risks)
-    return for_spam - _ONE, for_ham - _ONE
+class Tally(NamedTuple):
+    spam: Rates
+    ham: Rates
+    floor_messages: float
+
+    @property
+    def prior(self) -> Prior:
+        floor = self.floor_messages / (self.spam.messages + self.ham.messages + 1)
+        return Prior(self.spam.site_share, self.ham.site_share, floor)
+
+    def risks(self) -> Floats:
+        floor = self.prior.floor
+        return (self.spam.by_term + floor) / (self.ham.by_term + floor)
+
+    def left_out(self, mail: Incidence) -> Floats:
+        """The log ratio of each message's pools, as if it had not been counted."""
+        floor = self.prior.floor
+        above, below = (
+            np.maximum(
+                mail.spread_terms(rates.by_term + floor) - mail.spread_messages(rates.by_message), floor
+            )
+            for rates in (self.spam, self.ham)
+        )
+        for_spam, for_ham = votes_of(above / below)
+        return pooled(mail.sum_entries(for_spam), mail.sum_entries(for_ham))
 
 
-def left_out_risks(mail: Incidence, spam: Rates, ham: Rates, floor: float) -> Floats:
-    """For each entry, the term's risk as if its message had never been learned."""
-    above, below = (
-        np.maximum(mail.spread_terms(rates.by_term + floor) - mail.spread_messages(rates.by_message), floor)
-        for rates in (spam, ham)
-    )
-    risks: Floats = above / below
-    return risks
-
-
-def pools_of(mail: Incidence, risks: Floats) -> tuple[Floats, Floats]:
-    """Each message's pools, from the risks of its entries."""
-    (for_spam, for_ham), sizes = odds_for(risks), mail.sizes.astype(np.float32)
-    return mail.sum_entries(for_spam) - sizes, mail.sum_entries(for_ham) - sizes
+def votes_of(risks: Floats) -> tuple[Floats, Floats]:
+    """What each term adds to the spam pool and to the ham pool."""
+    odds = np.maximum(risks, _ONE)
+    return odds - _ONE, odds / risks - _ONE

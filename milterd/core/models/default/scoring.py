@@ -1,164 +1,103 @@
-"""Scores one message from the site's table and, if there is one, the recipient's overlay."""
+"""Scores a message from the site's table and, if there is one, the recipient's overlay.
 
-import math
+A message is scored in three views, and the worst counts: all that it shows; only its first screen,
+so that padding further down excuses nothing; and with its doubtful text, which so can only accuse.
+"""
+
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from milterd.core.arrays import Floats, Mask, Terms
-from milterd.core.models.default import table
-from milterd.core.models.default.corrections import corrected_label
-from milterd.core.models.default.incidence import Incidence
-from milterd.core.models.default.pools import odds_for
+from milterd.core.arrays import Floats, Terms
+from milterd.core.models.default import overlay, table
+from milterd.core.models.default.corrections import near_copies
+from milterd.core.models.default.line import Line, length_of, pooled
+from milterd.core.models.default.pools import Prior, votes_of
 from milterd.core.models.types import Model, Opinion, TermWeight
-from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.message import Message
-from milterd.core.text.terms import MAX_TERMS, named_terms, shown, terms_of
+from milterd.core.text.terms import KIND_SHIFT, Kind, named_terms, shown, terms_of
 
-STEPS_PER_UNIT = 12  # an overlay's weight is a signed byte: the log of a risk, in these steps
-RISK_OF_BYTE = np.exp(np.arange(256, dtype=np.uint8).view(np.int8) / STEPS_PER_UNIT).astype(np.float32)
-MAX_UNKNOWN = 40  # terms that count, or a log file or a new language would be spam for its words alone
-ILLEGIBLE, LEGIBLE = 0.4, 0.7  # shares of known terms, relative to the usual
-CORRECTED_MARGIN = 3.0  # log odds beyond the default cut
+OPENING_MARGIN = 2.0  # log odds: a first screen is less to go by than the whole
+DOUBTFUL_MARGIN = 0.0
 
-_ONES = np.ones(MAX_TERMS, np.float32)
-
-Real = TypeVar("Real", float, Floats)
-
-
-def _log(values: Real) -> Real:
-    """Fitting works on arrays and serving on single numbers, on which numpy is slow."""
-    logs: Real = math.log(values) if isinstance(values, float) else np.log(values)
-    return logs
-
-
-class SiteLine(NamedTuple):
-    """From the sums of a message's rows in the site's table to a score, and from that to log odds."""
-
-    pooling: float
-    bias: float
-    slope: float
-    intercept: float
-
-    def score(self, spam_pool: Real, ham_pool: Real, linear: Real, square: Real) -> Real:
-        pooled = _log((spam_pool + 1) / (ham_pool + 1))
-        return linear / (square + 1) ** 0.5 + self.pooling * pooled + self.bias  # type: ignore[no-any-return]
-
-
-class Line(NamedTuple):
-    """From a mailbox's pools and the site's score to log odds."""
-
-    slack: float  # added to both pools, so that a few weak terms decide little
-    spam: float
-    ham: float
-    site: float
-    intercept: float
-
-    def log_odds(self, spam_pool: Real, ham_pool: Real, site_score: Real) -> Real:
-        pooled = self.spam * _log(spam_pool + self.slack) - self.ham * _log(ham_pool + self.slack)
-        log_odds: Real = pooled + self.site * site_score + self.intercept
-        return log_odds
-
-
-class Fallback(NamedTuple):
-    """The risk of a term that the overlay lacks follows from the site's rates as they are today."""
-
-    spam_prior: float
-    ham_prior: float
-    floor: float
-    unknown: float  # what a term that the site lacks too adds to the spam pool
-
-    def risks(self, rows: Floats) -> Floats:
-        factors = np.array(self, np.float32)  # numpy is slow to take Python's numbers one by one
-        floor = factors[2, ...]
-        spam = rows[:, table.SPAM_RATE] * factors[0, ...] + floor
-        return spam / (rows[:, table.HAM_RATE] * factors[1, ...] + floor)
-
-
-def legibility(site: Model, known: Real, size: Real) -> Real:
-    """From 0, for mail with too few known terms to call it spam, as in another language, up to 1."""
-    ramp: Real = (known / size / site.values["usually_known"] - ILLEGIBLE) / (LEGIBLE - ILLEGIBLE)
-    clipped: Real = (abs(ramp) - abs(ramp - 1) + 1) / 2  # to between 0 and 1, without numpy
-    return clipped
+_KINDS = np.arange(16, dtype=np.uint32)
+_IS_SURE = _KINDS < Kind.OPENING
+_VIEWS = np.column_stack(
+    [_IS_SURE, (_KINDS > Kind.TEXT) & (_KINDS <= Kind.OPENING), _KINDS != Kind.OPENING]
+).astype(np.float32)
+_LEARNED_AS = {Kind.OPENING: Kind.TEXT, Kind.DOUBTFUL: Kind.TEXT, Kind.DOUBTFUL_LINK: Kind.LINK}
+_TO_LEARNED = np.array([(kind - _LEARNED_AS.get(kind, kind)) << KIND_SHIFT for kind in range(16)], np.uint32)  # type: ignore[call-overload]
+_TO_KIND = np.array(KIND_SHIFT, np.uint32)
 
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
-    terms = shown(terms)
-    return _concluded(site, personal, terms, *_weighed(site, personal, terms))
+    columns, views = _weighed(site, personal, terms)
+    return _concluded(personal or site, terms, columns.dot(views))
 
 
 def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
-    """The same in less time, by weighing each term once for all the messages."""
-    messages = list(map(shown, messages))
-    mail = Incidence(messages)
-    columns = [column.take(mail.columns, 0) for column in _weighed(site, personal, mail.terms)]
+    """The same in less time, by weighing the terms of all the messages at once."""
+    columns, views = _weighed(site, personal, np.concatenate(messages))
     spans = pairwise(accumulate(map(len, messages), initial=0))
     return [
-        _concluded(site, personal, terms, *[column[start:end] for column in columns])
+        _concluded(personal or site, terms, columns[:, start:end].dot(views[start:end]))
         for terms, (start, end) in zip(messages, spans, strict=True)
     ]
 
 
-def _weighed(site: Model, personal: Model | None, terms: Terms) -> tuple[Any, ...]:
-    """For each term its row and, with an overlay, its odds for each pool and whether anyone knows it."""
+def _weighed(site: Model, personal: Model | None, terms: Terms) -> tuple[Floats, Floats]:
+    """For each term the five numbers that `_scored` takes the sums of, and the views that it is in."""
+    kinds = (terms >> _TO_KIND).astype(np.intp)
+    terms = terms - _TO_LEARNED.take(kinds)
     rows = table.rows_of(site, terms)
-    if personal is None:
-        return (rows,)
-    risks, is_own = _risks(personal, terms, rows)
-    return rows, *odds_for(risks), is_own | rows[:, table.SQUARE].astype(np.bool_)
+    prior = Prior(*(personal or site).values["prior"])
+    risks = prior.risks(rows[:, table.SPAM_RATE], rows[:, table.HAM_RATE])
+    columns = np.empty((5, len(terms)), np.float32)
+    columns[0] = 1
+    columns[1] = rows[:, table.WEIGHT]
+    columns[2] = overlay.look_up(personal, terms, risks)[0] if personal else 0
+    columns[3], columns[4] = votes_of(risks)
+    return columns, _VIEWS.take(kinds, 0)
 
 
-def _concluded(site: Model, personal: Model | None, terms: Terms, rows: Floats, *columns: Any) -> Opinion:
-    size = len(terms)
-    total = _ONES[:size].dot  # the quickest sum
-    spam_pool, ham_pool, linear, square, _, _ = total(rows).tolist()
-    site_line = SiteLine(*site.values["line"])
-    score = site_line.score(spam_pool, ham_pool, linear, square)
-    log_odds = site_line.slope * score + site_line.intercept
-    if personal is None:
-        return Opinion(log_odds, spam_pool, ham_pool)
-    for_spam, for_ham, is_known = columns
-    spam_pool, ham_pool = float(total(for_spam)) - size, float(total(for_ham)) - size
-    unknown = is_known.tobytes().count(0)
-    legible = legibility(site, size - unknown, size or 1)
-    spam_pool += legible * Fallback(*personal.values["fallback"]).unknown * min(unknown, MAX_UNKNOWN)
-    personal_odds = Line(*personal.values["line"]).log_odds(spam_pool, ham_pool, min(score, legible * score))
-    log_odds += personal.values["trust"] * (personal_odds - log_odds)
-    return Opinion(_corrected(personal, terms, log_odds), spam_pool, ham_pool)
+def _scored(
+    line: Line, size: float, site: float, own: float, spam_pool: float, ham_pool: float
+) -> tuple[float, float, float]:
+    length = length_of(size)
+    return line.site * site / length, line.own * own / length, line.pools * pooled(spam_pool, ham_pool)
 
 
-def _risks(personal: Model, terms: Terms, rows: Floats) -> tuple[Floats, Mask]:
-    """Each term's risk, and whether it is the overlay's."""
-    known = personal.arrays["terms"]
-    places = known.searchsorted(terms)
-    own = known.take(places) == terms
-    risks = Fallback(*personal.values["fallback"]).risks(rows)
-    np.putmask(risks, own, RISK_OF_BYTE.take(personal.arrays["weights"].take(places)))
-    return risks, own
-
-
-def _corrected(personal: Model, terms: Terms, log_odds: float) -> float:
-    sketches = personal.arrays.get("corrections")
-    is_spam = None if sketches is None else corrected_label(sketches, terms)
-    if is_spam is None:
-        return log_odds
-    return max(log_odds, DEFAULT_CUT + CORRECTED_MARGIN) if is_spam else min(log_odds, -CORRECTED_MARGIN)
+def _concluded(model: Model, terms: Terms, sums: Floats) -> Opinion:
+    line = Line(*model.values["line"])
+    whole, opening, doubtful = sums.T.tolist()
+    by_site, by_mailbox, by_pools = _scored(line, *whole)
+    parts = [("baseline", line.intercept), ("site", by_site), ("mailbox", by_mailbox), ("pools", by_pools)]
+    score = by_site + by_mailbox + by_pools
+    if opening[0] < whole[0] and (more := sum(_scored(line, *opening)) - OPENING_MARGIN - score) > 0:
+        parts.append(("first screen", more))
+        score += more
+    if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - DOUBTFUL_MARGIN - score) > 0:
+        parts.append(("doubtful text", more))
+        score += more
+    sketches = model.arrays.get("corrections")
+    corrections = () if sketches is None else near_copies(sketches, shown(terms))
+    return Opinion(line.intercept + score, whole[3], whole[4], parts, corrections)
 
 
 def explain(site: Model, personal: Model | None, message: Message) -> list[TermWeight]:
-    """A term's weight is the log of its relative risk."""
-    terms, names = shown(terms_of(message)), named_terms(message)
-    rows = table.rows_of(site, terms)
-    risks: Floats = (1 + rows[:, table.FOR_SPAM]) / (1 + rows[:, table.FOR_HAM])
-    own = np.zeros(len(terms), np.bool_)
-    reasons = []
-    if personal:
-        risks, own = _risks(personal, terms, rows)
-        if pinned := _corrected(personal, terms, 0.0):
-            reasons.append(
-                TermWeight("(a near-copy of a corrected message)", math.copysign(10, pinned), True)
-            )
-    weights = zip(terms.tolist(), np.log(risks).tolist(), own.tolist(), strict=True)
-    return reasons + [TermWeight(names[term], weight, is_own) for term, weight, is_own in weights if weight]
+    """A term's weight is about its part in the log odds. A doubtful term is named only if it accuses."""
+    terms, names = terms_of(message), named_terms(message)
+    columns, views = _weighed(site, personal, terms)
+    line = Line(*(personal or site).values["line"])
+    size, _, _, spam_pool, ham_pool = columns.dot(views[:, 0]).tolist()
+    by_pools = columns[3] * (pooled(spam_pool, 0.0) / (spam_pool or 1))
+    by_pools -= columns[4] * (pooled(ham_pool, 0.0) / (ham_pool or 1))
+    weights = (line.site * columns[1] + line.own * columns[2]) / length_of(size) + line.pools * by_pools
+    is_named = (views[:, 0] > 0) | (views[:, 2] > 0) & (weights > 0)
+    as_learned = terms - _TO_LEARNED.take(terms >> _TO_KIND)
+    is_own = np.isin(as_learned, personal.arrays["terms"] if personal else [])
+    return [
+        TermWeight(names[int(terms[at])], float(weights[at]), bool(is_own[at]))
+        for at in (is_named & (weights != 0)).nonzero()[0]
+    ]

@@ -1,122 +1,102 @@
-"""Fits the site model to labelled mail: two pools, and a regression that corrects them."""
+"""Fits the site's model to labelled mail: each term's rates for the two pools, and a regression."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from milterd.core.arrays import Floats
+from milterd.core.arrays import Floats, Terms
+from milterd.core.evidence import Evidence
+from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
+from milterd.core.models.default.cut import cut_between, line_through
 from milterd.core.models.default.incidence import Incidence
-from milterd.core.models.default.logistic import regress, sigmoid
-from milterd.core.models.default.pools import Rates, excess, left_out_risks, pools_of
-from milterd.core.models.default.scoring import SiteLine
+from milterd.core.models.default.lessons import SPAM, learnable
+from milterd.core.models.default.line import Line
+from milterd.core.models.default.pools import Prior, Tally, rates_of
+from milterd.core.models.default.regression import regress
+from milterd.core.models.default.table import Site, Summary
+from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.models.types import Lesson, Model
-from milterd.core.text.terms import shown
 
-MAX_TERMS = 500_000  # 8 MB, and 10 for their index
-STARTER_FADES_AT = 200  # labels of the scarcer class
-STARTER_MESSAGES = 200  # of each class: what the starter's rates are worth before it fades
-POOLING = 0.135  # the pools' weight, beside the regression's 1
-PENALTY, STEPS = 0.1, 10
-CAUTION = 0.5  # log odds: tomorrow's ham is less like the training set than the training set is
+MAX_TERMS = 500_000  # 5 MB, and 10 for their index
+EXAMPLE_WEIGHT = 5  # of a starter's lesson that is kept as an example of wanted mail
+LONGEST_EXAMPLE = 500  # terms
 
 
-def fit_site(lessons: Sequence[Lesson], starter: Model | None, max_terms: int = MAX_TERMS) -> Model | None:
-    lessons = [lesson._replace(terms=shown(lesson.terms)) for lesson in lessons]
-    lessons = [lesson for lesson in lessons if len(lesson.terms) and lesson.weight > 0]
-    labels = np.array([lesson.evidence.is_spam for lesson in lessons], float)
-    weights = np.array([lesson.weight for lesson in lessons], float)
-    spam, ham = float(weights @ labels), float(weights @ (1 - labels))
-    if min(spam, ham) >= STARTER_FADES_AT:
-        starter = None
-    if not lessons or not (starter or min(spam, ham)):
+def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = TUNING) -> Model | None:
+    site = _fitted(learnable(lessons), MAX_TERMS, tuning)
+    if site is None:
         return starter
+    if starter is None:
+        return site.model()
+    site = site._replace(wanted=[*table.wanted_of(starter), *site.wanted])
+    share = min(site.summary.spam, site.summary.ham) / SITE_MINIMUM
+    return site.model() if share >= 1 else _blended(site, starter, share).model(rests_on_starter=True)
+
+
+def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNING) -> Model:
+    """Needs both classes. Its examples of wanted mail are the lessons that are KEPT and weigh at least 5."""
+    lessons = learnable(lessons)
+    wanted = [x.terms for x in lessons if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
+    room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
+    site = _fitted(lessons, room // table.ROW_BYTES, tuning)
+    assert site is not None
+    return site._replace(wanted=wanted).model(indexed=False, rests_on_starter=True)
+
+
+def recalibrated(site: Model, slope: float, shift: float) -> Model:
+    """The same model, whose log odds are `slope` times the old ones plus `shift`."""
+    line = Line(*(slope * factor for factor in site.values["line"]))
+    return site._replace(
+        values={**site.values, "line": tuple(line._replace(intercept=line.intercept + shift))}
+    )
+
+
+def _fitted(lessons: Sequence[Lesson], max_terms: int, tuning: Tuning) -> Site | None:
+    """None unless there are both classes."""
+    is_spam = np.array([lesson.evidence in SPAM for lesson in lessons], np.bool_)
+    counts = np.array([lesson.weight for lesson in lessons], float)
+    spam, ham = counts * is_spam, counts * ~is_spam
+    if not (spam.any() and ham.any()):
+        return None
     mail = Incidence([lesson.terms for lesson in lessons])
-    if starter:
-        return _on_top_of(starter, mail, labels, weights)
-
-    shares = weights * labels / spam, weights * (1 - labels) / ham
-    in_spam, in_ham = (Rates(mail.sum_by_term(share), share) for share in shares)
-    floor = 2 / (spam + ham + 2)
-    risks = (in_spam.by_term + floor) / (in_ham.by_term + floor)
-    # Rare terms and one-sided ones count for more.
-    scales = (
-        np.log((len(labels) + 1) / (mail.frequencies + 0.5)) ** 1.5 * (0.5 + np.abs(np.log(risks))) ** 0.4
+    tally = Tally(rates_of(mail, spam), rates_of(mail, ham), tuning.site_floor)
+    regression = regress(
+        mail, spam, ham, (mail.frequencies + 0.5) / (len(lessons) + 1), tuning._replace(bias=0)
     )
-    balanced = _balanced(labels, weights)
-    linear, left_out = _regression(mail, scales, labels, balanced)
+    scores = regression.left_out + tuning.site_pooling * tally.left_out(mail)
+    cut = cut_between(scores, spam, ham, tuning) + tuning.site_cut
 
-    spam_pool, ham_pool = pools_of(mail, left_out_risks(mail, in_spam, in_ham, floor))
-    pooled = np.log((spam_pool + 1) / (ham_pool + 1))
-    centre = float(np.average(pooled, weights=balanced))
-    slope, intercept = _calibration(left_out + POOLING * (pooled - centre), labels, balanced)
-    line = SiteLine(POOLING, -POOLING * centre, slope, intercept - CAUTION)
-
-    kept = _commonest(mail.frequencies, max_terms)
-    rows = np.column_stack([*excess(risks), linear, scales**2, in_spam.by_term, in_ham.by_term])
-    usually_known = 1 - float(np.sum(mail.frequencies == 1) / (mail.sizes.sum() + 1))  # Good and Turing
-    values = {"spam": spam, "ham": ham, "line": tuple(line), "usually_known": usually_known}
-    return Model("default", values, table.arrays_of(mail.terms[kept], rows[kept]))
-
-
-def _balanced(labels: Floats, weights: Floats) -> Floats:
-    """Both classes weigh the same, so that the mix of the training set does not tilt the verdicts."""
-    of_class = np.where(labels, weights @ labels, weights @ (1 - labels))
-    return weights / of_class * float(weights.sum() / 2)
-
-
-def _commonest(frequencies: NDArray[np.intp], count: int) -> NDArray[np.intp] | slice:
-    """Of equally common terms the later kinds stay, since there are few of them."""
-    return (
-        np.sort(np.argsort(frequencies, kind="stable")[-count:]) if count < len(frequencies) else slice(None)
+    # Of equally common terms the later kinds stay, since there are few of them.
+    kept = np.sort(np.argsort(mail.frequencies, kind="stable")[-max_terms:])
+    rows = np.column_stack([regression.weights, tally.spam.by_term, tally.ham.by_term])
+    return Site(
+        mail.terms[kept],
+        rows[kept],
+        Summary(float(spam.sum()), float(ham.sum())),
+        Prior(1, 1, tally.prior.floor),
+        line_through(cut, 1, 0, tuning.site_pooling, 0, tuning),
+        _hardest(
+            lessons, np.where(is_spam | (mail.sizes > LONGEST_EXAMPLE), -np.inf, scores), tuning.colleagues
+        ),
     )
 
 
-def _regression(mail: Incidence, scales: Floats, labels: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each term's weight in messages of unit length, and each message's score without its own pull."""
-    scales = scales.astype(np.float32)
-    lengths = np.sqrt(mail.sum_by_message(scales**2) + 1)
-    coefficients, scores = regress(
-        lambda coefficients: mail.sum_by_message(coefficients * scales) / lengths,
-        lambda errors: mail.sum_by_term(errors / lengths) * scales,
-        labels,
-        weights,
-        PENALTY,
-        STEPS,
+def _hardest(lessons: Sequence[Lesson], scores: Floats, count: int) -> list[Terms]:
+    """The wanted mail that looks most like spam, which has most to teach a mailbox without its kind."""
+    return [lessons[at].terms for at in np.argsort(-scores, kind="stable")[:count] if scores[at] > -np.inf]
+
+
+def _blended(site: Site, starter: Model, share: float) -> Site:
+    """Too few labels to stand alone have only their share of the say. The starter's cautious line stays."""
+    terms = np.union1d(starter.arrays["terms"][1:-1], site.terms)
+    rows = (1 - share) * table.rows_of(starter, terms)
+    rows[terms.searchsorted(site.terms)] += share * site.rows
+    return Site(
+        terms,
+        rows,
+        table.summary_of(starter),
+        Prior(*starter.values["prior"]),
+        Line(*starter.values["line"]),
+        site.wanted,
     )
-    # Jaakkola and Haussler's estimate, which errs on the cautious side.
-    own_pull = np.minimum(weights, 1) * (labels - sigmoid(scores)) / PENALTY
-    return coefficients * scales, scores - own_pull
-
-
-def _calibration(scores: Floats, labels: Floats, weights: Floats) -> tuple[float, float]:
-    """Slope and intercept from scores to log odds (Platt)."""
-    features = np.column_stack([scores, np.ones(len(scores))])
-    (slope, intercept), _ = regress(features.dot, features.T.dot, labels, weights, 1.0, STEPS)
-    return max(float(slope), 0.1), float(intercept)
-
-
-def _on_top_of(starter: Model, mail: Incidence, labels: Floats, weights: Floats) -> Model:
-    """Blends the labels into the starter, which keeps its cautious line until it has faded."""
-    counted = weights * labels, weights * (1 - labels)
-    share = min(float(part.sum()) for part in counted) / STARTER_FADES_AT
-    terms = np.union1d(starter.arrays["terms"][1:-1], mail.terms)
-    places, old = terms.searchsorted(mail.terms), table.rows_of(starter, terms)
-    squares = old[:, table.SQUARE]
-    squares = np.where(squares > 0, squares, np.median(squares[squares > 0]))
-
-    rates, prior = [], STARTER_MESSAGES * (1 - share)
-    for column, part in zip((table.SPAM_RATE, table.HAM_RATE), counted, strict=True):
-        counts = prior * old[:, column]
-        counts[places] += mail.sum_by_term(part)
-        rates.append(counts / (prior + part.sum()))
-
-    linear = (1 - share) * old[:, table.LINEAR]
-    if share:
-        linear[places] += (
-            share * _regression(mail, np.sqrt(squares[places]), labels, _balanced(labels, weights))[0]
-        )
-    floor = 2 / (starter.values["spam"] + starter.values["ham"] + 2)
-    rows = np.column_stack([*excess((rates[0] + floor) / (rates[1] + floor)), linear, squares, *rates])
-    return starter._replace(arrays=table.arrays_of(terms, rows))

@@ -1,29 +1,64 @@
-"""The site's table: sorted terms, and a row of numbers for each."""
+"""The site's model: sorted terms, a row of numbers for each, and some examples of wanted mail."""
 
-from typing import Any
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default.index import index_of, places_in
+from milterd.core.models.default.line import Line
+from milterd.core.models.default.pools import Prior
 from milterd.core.models.types import Model
 
-# The first four columns are summed over a message.
-FOR_SPAM, FOR_HAM, LINEAR, SQUARE, SPAM_RATE, HAM_RATE = range(6)
-COLUMNS = 6
-INDEX = ("factors", "slots")  # arrays that a table can do without, as the starter does to stay small
+WEIGHT, SPAM_RATE, HAM_RATE = range(3)
+COLUMNS = 3
+ROW_BYTES = 4 + 2 * COLUMNS  # with its term
 LAST_TERM = 0xFFFFFFFF  # of a kind that is never used; it ends every table, so a search stays inside
 
 
-def arrays_of(terms: Terms, rows: Floats) -> dict[str, NDArray[Any]]:
-    """Adds rows of zeros at both ends, for unknown terms. Half precision is enough, and halves the size."""
-    zeros = np.zeros((1, COLUMNS))
-    arrays: dict[str, NDArray[Any]] = {
-        "terms": np.concatenate([[0], terms, [LAST_TERM]]).astype(np.uint32),
-        "rows": np.concatenate([zeros, rows, zeros]).clip(-6e4, 6e4).astype(np.float16).ravel(),
-    }
-    return arrays | dict(zip(INDEX, index_of(terms) or (), strict=False))
+class Summary(NamedTuple):
+    """How many messages stand behind the table."""
+
+    spam: float
+    ham: float
+
+
+class Site(NamedTuple):
+    """A site's model, before it is laid out for serving."""
+
+    terms: Terms
+    rows: Floats
+    summary: Summary
+    prior: Prior
+    line: Line
+    wanted: Sequence[Terms]
+
+    def model(self, indexed: bool = True, rests_on_starter: bool = False) -> Model:
+        """Adds rows of zeros at both ends, for unknown terms. Half precision is enough."""
+        zeros = np.zeros((1, COLUMNS))
+        arrays: dict[str, NDArray[Any]] = {
+            "terms": np.concatenate([[0], self.terms, [LAST_TERM]]).astype(np.uint32),
+            "rows": np.concatenate([zeros, self.rows, zeros]).astype(np.float16).ravel(),
+            "wanted": np.concatenate([np.empty(0, np.uint32), *self.wanted]),
+            "wanted_bounds": np.cumsum([0, *map(len, self.wanted)], dtype=np.uint32),
+        }
+        if indexed and (index := index_of(self.terms)):
+            arrays["factors"], arrays["slots"] = index
+        values = {"summary": tuple(self.summary), "prior": tuple(self.prior), "line": tuple(self.line)}
+        return Model("default", values, arrays, rests_on_starter)
+
+
+def summary_of(site: Model) -> Summary:
+    return Summary(*site.values["summary"])
+
+
+def wanted_of(site: Model) -> list[Terms]:
+    return [
+        site.arrays["wanted"][start:end] for start, end in pairwise(site.arrays["wanted_bounds"].tolist())
+    ]
 
 
 def rows_of(site: Model, terms: Terms) -> Floats:
@@ -35,11 +70,3 @@ def rows_of(site: Model, terms: Terms) -> Floats:
         places *= arrays["terms"].take(places) == terms
     rows: Floats = arrays["rows"].reshape(-1, COLUMNS).take(places, 0, None, "clip").astype(np.float32)
     return rows
-
-
-def has_true_index(site: Model) -> bool:
-    if "slots" not in site.arrays:
-        return True
-    terms = site.arrays["terms"][1:-1]
-    places = places_in(site.arrays["factors"], site.arrays["slots"], terms)
-    return places.dtype == np.int64 and np.array_equal(places, np.arange(len(terms)) + 1)

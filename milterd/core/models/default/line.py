@@ -1,0 +1,37 @@
+"""From the sums over a message's terms to log odds. Fitting and serving share these formulas."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from milterd.core.arrays import Floats
+
+SLACK = 10.0  # added to both pools and to the number of terms, so that a few weak terms decide little
+
+Real = TypeVar("Real", float, Floats)
+
+
+class Line(NamedTuple):
+    """The log odds for each unit of the three scores."""
+
+    site: float  # the site's regression
+    own: float  # the mailbox's regression, in the overlay's steps
+    pools: float
+    intercept: float
+
+
+def length_of(size: Real) -> Real:
+    """What a regression's sum is divided by."""
+    length: Real = (size + SLACK) ** 0.5
+    return length
+
+
+def pooled(spam_pool: Real, ham_pool: Real) -> Real:
+    ratio = (spam_pool + SLACK) / (ham_pool + SLACK)
+    logs: Real = math.log(ratio) if isinstance(ratio, float) else np.log(ratio)  # numpy is slow on one number
+    return logs
+
+
+def sigmoid(values: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(values / 2)
