@@ -12,25 +12,12 @@ from pathlib import Path
 
 from bench.starter.caution import Caution, Scores, by_source, caution_for, held_out, scores_of
 from bench.starter.sources import SOURCES, Sample, balanced, samples_of
-from milterd.core.models import default
-from milterd.core.models.default.table import INDEX
+from milterd.core.models.default import fit_starter, recalibrated
 from milterd.core.models.types import Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
 MAX_BYTES = 2_000_000
-
-
-def fit_starter(lessons, max_bytes):
-    model = default.fit_site(lessons, None, max_bytes // 16)
-    arrays = {name: array for name, array in model.arrays.items() if name not in INDEX}
-    return Model(model.method, model.values, arrays, True)
-
-
-def recalibrated(model, slope, shift):
-    pooling, bias, old_slope, intercept = model.values["line"]
-    line = (pooling, bias, slope * old_slope, slope * intercept + shift)
-    return model._replace(values={**model.values, "line": line})
 
 
 def main() -> None:
