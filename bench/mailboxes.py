@@ -7,7 +7,6 @@ example: python -m bench.mailboxes CORPUS_DIR
 """
 
 import shutil
-import socket
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -26,7 +25,6 @@ SINGLE_MOVES = 5
 def put(dovecot: Dovecot, mails: list[Mail]) -> None:
     for folder, is_spam in (("INBOX", False), ("Junk", True)):
         with dovecot.imap(USER, folder) as client:
-            client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for each in mails:
                 if each.is_spam == is_spam:
                     client.append(folder, "(\\Seen)", None, each.raw)

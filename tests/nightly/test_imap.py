@@ -142,6 +142,7 @@ def test_a_mailbox_gives_the_same_model_from_its_files_and_over_imap(site, versi
         scores = [[(row["model"], row["score"]) for row in each.check(probes, ANN)] for each in (site, other)]
         assert scores[0] == scores[1]
         assert scores[0][0][0] == "personal"
+        assert site.models() == other.models()
         assert other.evidence(ANN, long_one) == [Evidence.ENGAGED]
 
         forgotten = FILLING[-2][3][0]

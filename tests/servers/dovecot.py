@@ -4,6 +4,7 @@ import imaplib
 import json
 import shutil
 import smtplib
+import socket
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -154,7 +155,7 @@ class Dovecot:
             if tell_socket:
                 self._install_snippets(tell_socket)
             self.server = stack.enter_context(Process([program, "-F", "-c", self.config], directory / "log"))
-            self.server.wait_for_listener(f"127.0.0.1:{self.lmtp_port}")
+            self.server.wait_for_log("starting up")  # by then all its listeners are open
             self._stack = stack.pop_all()
 
     def __enter__(self):
@@ -212,6 +213,7 @@ class Dovecot:
     def imap(self, user, folder="INBOX"):
         """A logged-in imaplib client, for a `with`."""
         client = imaplib.IMAP4("127.0.0.1", self.imap_port, PATIENCE)
+        client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each APPEND takes 40 ms
         client.login(user, "password")
         assert client.select(self.on_the_wire(folder))[0] == "OK"
         return client
