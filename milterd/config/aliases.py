@@ -41,7 +41,8 @@ def parse_aliases(table: bytes, source: str, warn: Warn) -> dict[str, str]:
     skipped = []
     for number, line in _logical_lines(table.decode("utf-8-sig", "replace").lower()):
         key, *targets = [word.replace('"', "") for word in WORD.findall(line)] or [""]
-        if targets and not (line[0].isspace() or key.endswith(":") or key.startswith("/")):
+        is_odd = line[0].isspace() or key.endswith(":") or key.startswith("/") or "\0" in line  # as in UTF-16
+        if targets and not is_odd:
             aliases.setdefault(key, ",".join(dict.fromkeys(targets)))
         else:
             skipped.append(number)
@@ -54,7 +55,7 @@ def parse_aliases(table: bytes, source: str, warn: Warn) -> dict[str, str]:
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """A line that starts with white space continues the one before, even across comments."""
     start, parts = 0, list[str]()
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         if parts and not line[0].isspace():

@@ -168,7 +168,7 @@ def test_a_bare_key_is_for_the_default_domain_and_logins_only():
     assert mailbox_of("info@example.org", loaded) == "info@example.org"
 
 
-@pytest.mark.parametrize("line", ["lonely@example.com", "postmaster: root", "/^a.*/ b", ","])
+@pytest.mark.parametrize("line", ["lonely@example.com", "postmaster: root", "/^a.*/ b", ",", "e\0 \0f"])
 def test_a_line_that_postmap_only_warns_of_is_skipped_with_a_warning(line):
     warnings, table = [], f"# Grüße\r\na b\r\n{line}\r\nc d".encode("latin-1")
     assert parse_aliases(table, "virtual", warnings.append) == {"a": "b", "c": "d"}
@@ -223,7 +223,7 @@ WORDS = st.text("abc@.+", min_size=1, max_size=6)
 
 
 @settings(derandomize=True, max_examples=50)
-@given(st.dictionaries(WORDS, WORDS), st.sampled_from([" ", "\t", "\n ", "\n\n# note\n\t"]))
+@given(st.dictionaries(WORDS, WORDS), st.sampled_from([" ", "\t", "\n ", "\r ", "\n\n# note\n\t"]))
 def test_layout_does_not_change_an_alias_table(aliases, gap):
     table = "\n".join(key.upper() + gap + to for key, to in aliases.items())
     assert parse_aliases(table.encode(), "", pytest.fail) == aliases
