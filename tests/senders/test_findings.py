@@ -192,6 +192,16 @@ def test_junking_bulk_mail_catches_the_next_but_not_a_receipt_or_a_namesake():
     assert ann(mail("Shop <a@shop.example>")) == ann(mail("Eve <e@shop.example>", more=BULK)) == ""
 
 
+def test_people_who_share_a_lists_address_are_told_apart():
+    def post(name):
+        return mail(
+            f"{name} via Talk <talk@club.example>", LIST + results("pass", "club.example"), more=LIST_HEADERS
+        )
+
+    ann = Mailbox((E.SENT, sent("talk@club.example")), (E.KEPT, post("Bob")), (E.JUNKED, post("Eve")))
+    assert [ann(post(name)) for name in ("Bob", "Eve", "New")] == ["correspondent", "correction", ""]
+
+
 def test_junking_a_forgery_leaves_the_real_sender_alone():
     ann = Mailbox((E.ENGAGED, mail(more=BULK)), (E.JUNKED, mail(trace=ELSEWHERE, more=BULK)))
     assert (ann(mail(more=BULK)), ann(mail(trace=ELSEWHERE, more=BULK))) == ("correspondent", "correction")

@@ -52,7 +52,7 @@ def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
     sender = case.sender
     if case.rule in ("block", "reject"):
         return Finding(("blocked",), "spam" if case.rule == "block" else "reject")
-    address = key_of(sender.address) if known is not NOBODY else 0
+    address = key_of(sender.author) if known is not NOBODY else 0
     is_correspondent = known.has(Role.CORRESPONDENT, address)
     is_wanted = is_correspondent and known.has(Role.WANTED, identity_of(sender))
     if not is_wanted and is_forged(sender, known, domains, address if is_correspondent else None):

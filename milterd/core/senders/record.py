@@ -62,11 +62,11 @@ def key_of(text: str) -> int:
 
 
 def identity_of(sender: Sender) -> int:
-    return key_of(f"{sender.address} {_proof(sender)}")
+    return key_of(f"{sender.author} {_proof(sender)}")
 
 
 def way_of(sender: Sender) -> int:
-    return key_of(f"{sender.address} {_route(sender)}")
+    return key_of(f"{sender.author} {_route(sender)}")
 
 
 def brand_of(sender: Sender) -> int:
@@ -78,7 +78,7 @@ def record_of(sender: Sender) -> bytes:
     is_passed_on = sender.is_from_list or sender.is_forwarded or sender.hop_before
     post_to = list_address(sender)
     facts = Facts(
-        _party(Person(sender.name, sender.address, sender.domain)),
+        _party(Person(sender.name if sender.author == sender.address else "", sender.author, sender.domain)),
         way_of(sender),
         brand_of(sender) if sender.is_bulk else 0,
         key_of(sender.hop.owner) if sender.hop and is_passed_on else 0,

@@ -22,6 +22,7 @@ _ADDRESS = re.compile(r"(?<![^\s<>,;:()])([^\s<>,;:@()]++)@([^\s<>,;:@()\"]++)")
 _LIST_ITEM = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^,;])++')
 _IN_ANGLES = re.compile(r"<([^<>]*+)>")
 _ENVELOPE_IN_RECEIVED = re.compile(r"\(envelope-from\s+<?([^\s<>)]*)")
+_VIA = re.compile(r"via (?<=[ (]via )")
 _FORWARDING = frozenset(("delivered-to", "x-forwarded-to", "x-forwarded-for", "resent-from", "resent-to"))
 _LIST = frozenset(("list-id", "list-post", "mailing-list", "x-mailing-list", "x-beenthere"))
 _AUTO_REPLY = frozenset(("x-autoreply", "x-autorespond", "x-auto-reply", "x-vacation"))
@@ -42,6 +43,8 @@ class Sender:
         self.arrival = arrival_of(delivery.connection, fields, trust.networks)
         self.hop = self.arrival.hop
         self.name, self.address, self.domain = person_in(self.header.get("from", "")[:MAX_VALUE])
+        # Lists and sharing services send many people's mail from one address, as "Bob via Talk".
+        self.author = f"{self.name} {self.address}" if _VIA.search(self.name) else self.address
         self._domains = trust.domains
         self.is_traced = self.hop is not None or self.arrival.is_inside
         envelope = delivery.envelope.sender
