@@ -9,10 +9,12 @@ import argparse
 import random
 import tempfile
 import time
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
+from bench.measuring import server_cpu
 from milterd.core.delivery import Client, Delivery, Envelope
 from milterd.core.settings import History, Settings
 from milterd.history import recorder
@@ -24,6 +26,9 @@ from milterd.history.writing import ROWS_A_STATEMENT, add_entries
 from milterd.scoring.pipeline import judge
 from milterd.scoring.reading import read_deliveries
 from milterd.store.database import Store
+from tests.servers.milter_client import MilterClient
+from tests.servers.milterd import Daemon
+from tests.servers.process import open_directory
 
 SOUGHT, PAGE = 20, 50  # so many users and senders, each with a page of entries
 SPAN = 29 * DAY
@@ -64,12 +69,37 @@ def fill(settings: Settings, rows: int) -> dict[str, list[Query]]:
     }
 
 
-def search_seconds(settings: Settings, query: Query) -> float:
+def search_seconds(settings: Settings, query: Query) -> tuple[float, float]:
+    """With opening the file, and without."""
     started = time.process_time()
     with opened(settings) as database:
+        is_open = time.process_time()
         found = len(list(islice(search(database, query), PAGE)))
+        ended = time.process_time()
     assert found == (1 if query.id else PAGE), (query, found)
-    return time.process_time() - started
+    return ended - started, ended - is_open
+
+
+def daemon_seconds(mail: Path, rounds: int) -> list[float]:
+    """The daemon's CPU for each message, without and with a history. They take the same mail in turns."""
+    raws = [path.read_bytes() for path in sorted(mail.rglob("*")) if path.is_file()][:1000]
+    with ExitStack() as stack:
+        directory, spent = stack.enter_context(open_directory()), [0.0, 0.0]
+        daemons = [
+            stack.enter_context(
+                Daemon(directory, store=directory / f"{days}", config=f"history.days = {days}")
+            )
+            for days in (0, 30)
+        ]
+        for turn in range(rounds + 1):
+            for index, daemon in enumerate(daemons):
+                before = server_cpu(worker := daemon.children()[0])
+                with MilterClient(daemon.address["milter"]) as client:
+                    for number, raw in enumerate(raws):
+                        client.send(raw, [f"user{number}@example.com"], queue_id=f"{number}Q{turn}")
+                time.sleep(2 * recorder.BATCH_SECONDS)
+                spent[index] += (server_cpu(worker) - before) * bool(turn)  # the first warms up
+    return [seconds / rounds / len(raws) for seconds in spent]
 
 
 def recording_seconds(settings: Settings, messages: int, rate: int) -> float:
@@ -99,9 +129,11 @@ def recording_seconds(settings: Settings, messages: int, rate: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=int, default=10_000, help="rows (default: %(default)s)")
-    parser.add_argument("--large", type=int, default=500_000, help="10 million take 4 GB and some minutes")
+    parser.add_argument("--large", type=int, default=300_000, help="10 million take 4 GB and some minutes")
     parser.add_argument("--messages", type=int, default=10_000, help="to record in each")
     parser.add_argument("--rate", type=int, default=2000, help="messages a second (default: %(default)s)")
+    parser.add_argument("--mail", type=Path, metavar="DIR", help="also play these messages to two daemons")
+    parser.add_argument("--rounds", type=int, default=5, help="of that mail (default: %(default)s)")
     arguments = parser.parse_args()
     sizes = arguments.small, arguments.large
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
@@ -110,17 +142,22 @@ def main() -> None:
         print(f"| CPU, in microseconds | {sizes[0]:,} rows | {sizes[1]:,} rows | ratio |\n|---|---|---|---|")
         for name in queries[0]:
             turns = list(zip(*(each[name] for each in queries), strict=True)) * 5
-            times = zip(*(list(map(search_seconds, both, turn)) for turn in turns), strict=True)
-            print_row(f"a search by {name}", *map(median, times))
+            with opened(both[0]), opened(both[1]):  # as the daemon keeps it open
+                times = [list(map(search_seconds, both, turn)) for turn in turns]
+            for part, label in enumerate((f"a search by {name}", "of that, the query")):
+                print_row(label, *(median(turn[size][part] for turn in times) for size in (0, 1)))
         print_row(
             "recording a message", *(recording_seconds(s, arguments.messages, arguments.rate) for s in both)
         )
         size = Path(path_of(both[1])).stat().st_size / (sizes[1] + arguments.messages)
         print(f"\nAn entry takes {size:.0f} bytes.")
+    if arguments.mail:
+        print("\n| CPU, in microseconds | no history | history | ratio |\n|---|---|---|---|")
+        print_row("a message through the milter", *daemon_seconds(arguments.mail, arguments.rounds))
 
 
 def print_row(name: str, small: float, large: float) -> None:
-    print(f"| {name} | {small * 1e6:,.0f} | {large * 1e6:,.0f} | {large / small:.1f} |")
+    print(f"| {name} | {small * 1e6:,.0f} | {large * 1e6:,.0f} | {large / small:.2f} |")
 
 
 if __name__ == "__main__":
