@@ -39,10 +39,8 @@ class Relay:
             if reply == NEXT_HOP_DOWN:  # the others do not wait for the same timeout
                 self.deferred(xforward, recipient, "next_hop_down")
             else:
-                verdict, headers = (
-                    outcome.of(address).verdict,
-                    spam_headers(outcome.of(address), settings.header_prefix),
-                )
+                own = outcome.of(address)
+                verdict, headers = own.verdict, spam_headers(own, settings.header_prefix)
                 hold, tag = (verdict.hold, verdict.subject_tag) if verdict else (False, "")
                 envelope = Envelope(xforward, sender, recipient, alias_of(recipient, settings), hold)
                 reply = await self._hand_over(envelope, message, headers, tag)
