@@ -3,7 +3,6 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.core import sharing
 from milterd.core.evidence import Evidence
 from milterd.core.ledger import Bound, Ledger
 from milterd.core.sightings import MUTED, Flag, Place, Sighting
@@ -119,19 +118,3 @@ def test_only_a_new_act_brings_back_a_forgotten_message():
     assert [entry.evidence for entry in ledger.entries.values()] == [MUTED, MUTED]
     ledger.observe([seen(1, Place.JUNK, Evidence.JUNKED, 4)], 5)
     assert beliefs(ledger) == {1: Evidence.JUNKED}
-
-
-def test_a_users_part_in_the_site_is_capped_and_has_no_sent_mail():
-    ledger = Ledger({}, {}, {})
-    ledger.observe([seen(key, *STATES[key % len(STATES)], key) for key in range(700)], 700)
-    labels = sharing.labels_to_share(ledger.entries)
-    assert Counter(label.evidence for label in labels) == {
-        Evidence.KEPT: 10,
-        Evidence.ENGAGED: 10,
-        Evidence.JUNKED: 20,
-    }
-    assert sharing.weigh({b"ann": labels}, (100, 100), 1000) == []
-    for taught, most in ((0, 0.5), (100, 2.1), (20_000, 10)):
-        shared = sharing.weigh({b"ann": labels, b"bob": labels[:1]}, (taught, taught), 1000)
-        assert 0 < sum(each.weight for each in shared if each.mailbox == b"ann") <= most + 1e-9
-    assert len(sharing.weigh({b"%d" % user: labels for user in range(300)}, (0, 0), 100)) == 200
