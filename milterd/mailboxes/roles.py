@@ -26,7 +26,6 @@ class Role(IntEnum):
 
     OTHER = -1
     WANTED = 0  # the inbox and archives
-    KEPT = 0  # until its callers have moved
     SENT = 1
     DRAFTS = 2
     JUNK = 3

@@ -68,10 +68,6 @@ class Folder(ABC):
     def read(self, names: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
         """Each name with its message. Leaves out what has gone or cannot be read."""
 
-    def times(self, names: Collection[bytes]) -> Iterator[tuple[bytes, float, float]]:
-        """Until its callers have moved to `describe`."""
-        return ((each.name, each.arrived, each.placed) for each in self.describe(names))
-
     def search(self, header: str, text: str) -> Collection[bytes]:
         """The names of the messages that have `text` in such a header, in any letter case."""
         field = re.compile(rb"\n%b[ \t]*:(.*(?:\n[ \t].*)*)" % re.escape(header.encode().lower()))

@@ -133,7 +133,3 @@ def _names(directory: str, step: str) -> Iterator[tuple[str, dict[str, str]]]:
         stray = is_bookkeeping(name) and not os.path.isdir(os.path.join(directory, name))
         if (match := pattern.fullmatch(name)) and name[0] != "." and name != "lost+found" and not stray:
             yield name, {v: value for (v, _), value in zip(variables, match.groups(), strict=True) if v}
-
-
-Home = MailboxPath
-homes_of, open_home = paths_matching, _open_root  # until their callers have moved
