@@ -48,6 +48,8 @@ def test_real_models_pass_and_spoiled_ones_do_not(name):
         assert flaw(model._replace(values={}), is_site)
         assert flaw(model._replace(method="later"), is_site)
         for key, array in model.arrays.items():
+            if key.startswith("wanted"):  # examples of mail, of which there may be any number
+                continue
             unsorted = [array[::-1]] if key.endswith(("terms", "words", "pairs")) and len(array) > 1 else []
             for spoiled in (*spoiled_arrays(array), *unsorted):
                 assert flaw(model._replace(arrays={**model.arrays, key: spoiled}), is_site), key
