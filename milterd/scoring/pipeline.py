@@ -9,7 +9,7 @@ from typing import NamedTuple
 from milterd.core.addresses import mailbox_of, only_forwards, policy_name_of
 from milterd.core.arrays import Terms
 from milterd.core.models import method_named
-from milterd.core.models.types import Opinion, TermWeight
+from milterd.core.models.types import TermWeight
 from milterd.core.outcome import Outcome
 from milterd.core.policy import decide, for_all, held, policy_of
 from milterd.core.scorer import Scorer
@@ -67,7 +67,7 @@ def _judge_for(
     scorer = scorer_for(transaction, mailbox)
     terms = _terms(readings, scorer, settings)
     opinions = scorer.opinions(terms)
-    findings = findings_for(mailbox, transaction, settings, readings, [*map(_near_copies, opinions)])
+    findings = findings_for(mailbox, transaction, settings, readings, [each.corrections for each in opinions])
     name, version, outcomes = scorer.name, scorer.version, []
     may_hold = settings.forwarded_spam != "deliver"
     for reading, its_terms, opinion, finding in zip(readings, terms, opinions, findings, strict=True):
@@ -81,10 +81,6 @@ def _judge_for(
             verdict = held(verdict, may_reject and settings.forwarded_spam == "reject")
         outcomes.append(Outcome(verdict, finding.reasons, version))
     return outcomes
-
-
-def _near_copies(opinion: Opinion) -> Sequence[tuple[bool, bytes]]:
-    return () if opinion.correction is None else ((opinion.correction, bytes(8)),)
 
 
 def _terms(readings: Sequence[Reading], scorer: Scorer, settings: Settings) -> list[Terms]:

@@ -143,6 +143,34 @@ def test_the_first_night_knows_whom_the_user_writes_to(site):
         assert sum(amount for _, amount in verdict.parts) == pytest.approx(verdict.score)
 
 
+def reset(domain, number, topic):
+    words = message(topic, 77).decode().split("\n", 2)[2]
+    trace = hop(f"mail.{domain}", "203.0.113.9" if domain == "bank.example" else "198.51.100.66")
+    return mail(f"Security <reset@{domain}>", trace, text=f"{words}https://{domain}/reset/{number}\n")
+
+
+def test_a_rescue_does_not_vouch_for_a_strangers_copy(site):
+    site.train([reset("bank.example", 1, "pills")], user=ANN)
+    raws = [reset("bank.example", 2, "pills"), reset("evil.example", 3, "pills")]
+    assert judged(site, raws) == ["ham correction correspondent", "spam"]
+
+
+def test_a_rescue_teaches_for_a_mailer_that_makes_up_each_address(site):
+    def notice(number):
+        return reset("bank.example", number, "pills").replace(b"reset@", b"%d@" % number)
+
+    [before] = site.check([notice(9)], ANN)
+    site.train([notice(number) for number in range(3)], user=ANN)
+    assert site.check([notice(9)], ANN)[0]["score"] < before["score"] - 1
+
+
+def test_junking_a_copy_does_not_condemn_the_original(site):
+    site.train(spam=[reset("evil.example", 1, "work")], user=ANN)
+    elsewhere = reset("evil.example", 4, "work").replace(b"reset@evil", b"reset@third")
+    raws = [reset("bank.example", 2, "work"), reset("evil.example", 3, "work"), elsewhere]
+    assert judged(site, raws) == ["ham", "spam correction", "spam correction"]
+
+
 def test_an_upstream_flag_stands_only_if_the_site_says_so(site):
     own = "X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.0 required=5.0 model=site\n"
     raws = [mail(more=more) for more in ("X-Spam: Yes\n", "X-Spam-Flag: YES\n", own)]

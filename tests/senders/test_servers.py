@@ -65,7 +65,7 @@ def assert_the_usual_way_is_proof(daemon, mtas, home, elsewhere):
     for raw, client, is_proven in ((genuine, home, True), (forged, elsewhere, False)):
         copies = [through(mta, raw, client) for mta in mtas]
         assert len({status(copy) for copy in copies}) == 1
-        assert (verdict(copies[0]) == "No correspondent") == is_proven
+        assert ("correspondent" in verdict(copies[0])) == is_proven
         for copy in copies:
             assert_the_same_when_stored(daemon, copy)
 

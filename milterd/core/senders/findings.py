@@ -17,7 +17,7 @@ from milterd.core.outcome import SenderReason
 from milterd.core.senders.domains import OwnDomains
 from milterd.core.senders.impersonation import borrows_name, is_forged, is_look_alike
 from milterd.core.senders.known import NOBODY, Known, Role
-from milterd.core.senders.record import KEY_BYTES, brand_of, identity_of, key_of
+from milterd.core.senders.record import KEY_BYTES, brand_of, identities_of, identity_of, key_of
 from milterd.core.senders.rules import Action
 from milterd.core.senders.sender import Sender
 from milterd.core.text.domains import registered_domain
@@ -64,13 +64,13 @@ def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
         borrowed = ("borrowed-name",) if borrows_name(sender, known, domains, address) else ()
         if is_look_alike(sender, known, domains):
             return Finding(("look-alike", *borrowed), "spam")
+    vouching = () if known is NOBODY else _vouching(sender, known, domains, is_correspondent, is_wanted)
     if case.near_copies and (is_spam := _own_correction(case)) is not None:
-        return Finding(("correction",), "spam" if is_spam else "ham")
-    if known is not NOBODY:
-        if not is_wanted and _is_junked(sender, known):
-            return Finding(("correction",), "spam")
-        if vouching := _vouching(sender, known, domains, is_correspondent, is_wanted):
-            return Finding(vouching, "ham")
+        return Finding(("correction",), "spam") if is_spam else Finding(("correction", *vouching), "ham")
+    if known is not NOBODY and not is_wanted and _is_junked(sender, known):
+        return Finding(("correction",), "spam")
+    if vouching:
+        return Finding(vouching, "ham")
     finding = _by_others_corrections(case, known, is_wanted) if case.near_copies else NOTHING
     if case.is_flagged_upstream:
         finding = Finding((*finding.reasons, "upstream"), "spam")
@@ -79,7 +79,7 @@ def finding_for(case: Case, known: Known, domains: OwnDomains) -> Finding:
 
 def _own_correction(case: Case) -> bool | None:
     """Whether the user has called such words spam, when they came from this sender."""
-    identities = (identity_of(case.sender).to_bytes(KEY_BYTES), _UNRECORDED)
+    identities = (*identities_of(case.sender), _UNRECORDED)
     return next((is_spam for is_spam, identity in case.near_copies if identity in identities), None)
 
 
@@ -113,10 +113,11 @@ def _vouching(
 
 def _by_others_corrections(case: Case, known: Known, is_wanted: bool) -> Finding:
     """Phishing copies the words of real mail, so a correction of the one says nothing about the other."""
+    sender = case.sender
+    is_known = is_wanted or known.has_any(Role.SEEN, (identity_of(sender), brand_of(sender)))
     junked = {identity for is_spam, identity in case.near_copies if is_spam}
     if not junked:
-        return Finding(not_towards="ham")
-    is_known = is_wanted or known.has(Role.SEEN, identity_of(case.sender))
+        return NOTHING if is_known else Finding(not_towards="ham")
     # The same words junked from several senders are a campaign, whose next sender may look as sound.
     if is_known or (len(junked) == 1 and _seems_the_original(case)):
         return Finding(not_towards="spam")

@@ -30,7 +30,7 @@ class Role(IntEnum):
     JUNKED_BULK = 6  # an identity or a brand
     SENT_ID = 7  # a Message-ID that only the message's recipients know
     CARRIER = 8
-    SEEN = 9  # an address, a domain or an identity in mail that the user has read
+    SEEN = 9  # an address, a domain, an identity or a brand in mail that the user has read
     NAME = 10
     SHAPE = 11
     HAS_JUNKED = 12  # the domain of any of the junked identities

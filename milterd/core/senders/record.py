@@ -40,7 +40,7 @@ class Party(NamedTuple):
 class Facts(NamedTuple):
     author: Party
     way: int  # the identity that it would have if nothing had been checked
-    brand: int  # for bulk mail, an identity that holds when the part before the @ changes. Otherwise 0
+    brand: int  # an identity by name and domain, which holds when the part before the @ changes
     carrier: int  # the list or forwarder that passed it on, or 0
     list_address: int  # where to post to its list, or 0
     recipients: Sequence[Party]  # only of mail that may be the user's own
@@ -50,6 +50,7 @@ class Facts(NamedTuple):
     is_auto_reply: bool
     is_public: bool  # it came from a list, or seems to go to one
     is_inside: bool
+    is_bulk: bool
     is_circulated: bool  # its author wrote to a crowd, which the user is part of
 
 
@@ -63,6 +64,17 @@ def key_of(text: str) -> int:
 
 def identity_of(sender: Sender) -> int:
     return key_of(f"{sender.author} {_proof(sender)}")
+
+
+def identities_of(sender: Sender) -> list[bytes]:
+    """Under which a lesson of this sender may stand. One that was taught without its Received headers
+    has only the address to go by."""
+    proofs = [
+        _proof(sender),
+        *(["unknown"] * (sender.checks.result != "fail")),
+        *(["inside"] * (not sender.hop)),
+    ]
+    return [key_of(f"{sender.author} {proof}").to_bytes(KEY_BYTES) for proof in proofs]
 
 
 def way_of(sender: Sender) -> int:
@@ -80,7 +92,7 @@ def record_of(sender: Sender) -> bytes:
     facts = Facts(
         _party(Person(sender.name if sender.author == sender.address else "", sender.author, sender.domain)),
         way_of(sender),
-        brand_of(sender) if sender.is_bulk else 0,
+        brand_of(sender),
         key_of(sender.hop.owner) if sender.hop and is_passed_on else 0,
         key_of(post_to) if post_to else 0,
         _parties(recipients[:MAX_RECIPIENTS]),
@@ -90,6 +102,7 @@ def record_of(sender: Sender) -> bytes:
         sender.is_auto_reply,
         sender.is_from_list or any(_seems_a_list(person.address) for person in recipients),
         sender.arrival.is_inside,
+        sender.is_bulk,
         sender.is_circulated,
     )
     identity = identity_of(sender).to_bytes(KEY_BYTES)

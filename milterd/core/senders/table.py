@@ -171,8 +171,12 @@ def _kinds(
     return [
         (400, _junked(sources, correspondents)),
         (700, ((Role.CORRESPONDENT, address) for address in written_to)),
-        (1000, _wanted(wanted)),
+        (900, _wanted(wanted)),
         (400, private_ids),
+        (
+            100,
+            ((Role.SEEN, f.brand) for source in wanted.values() if source.vouched for f in source.read_facts),
+        ),
         (50, ((Role.CARRIER, facts.carrier) for facts in read if facts.carrier)),
         (600, ((Role.SEEN, party.domain) for party in (*close, *(facts.author for facts in read)))),
         (500, _names_and_shapes(close)),
@@ -190,7 +194,7 @@ def _junked(sources: dict[int, Source], correspondents: set[int]) -> Iterator[En
         for facts in source.junked_facts:
             if facts.author.address in correspondents:
                 yield Role.DISOWNED, identity
-            if facts.brand and facts.author.address:
+            if facts.is_bulk and facts.author.address:
                 yield Role.HAS_JUNKED, facts.author.domain
                 yield from ((Role.JUNKED_BULK, identity), (Role.JUNKED_BULK, facts.brand))
             elif (
