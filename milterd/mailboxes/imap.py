@@ -6,7 +6,6 @@ nightly job never calls it.
 """
 
 import codecs
-import socket
 import ssl
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -83,8 +82,6 @@ class _Client(IMAPClient):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._imap.debug = 0  # or it would format every line for a log
-        # imaplib sends a password and its line end apart, which would wait 40 ms for an acknowledgement.
-        self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.folder_encode = self.normalise_times = False
 
     def list_with_status(self, items: Sequence[str]) -> list[tuple[list[str], str, str, Any]]:
