@@ -11,18 +11,20 @@ from functools import cache
 from random import Random
 from typing import Any, NamedTuple
 
-from milterd.core.headers import own_header_names
-from milterd.core.outcome import Verdict
+from milterd.core.delivery import Delivery
+from milterd.core.outcome import Outcome, Verdict
 from milterd.core.rewriting import unmark
 from milterd.core.settings import Settings
 from milterd.core.text.reading import read_message
 from milterd.core.text.terms import named_terms, terms_of
+from milterd.lmtp.content import Content, stuffed
 from milterd.lmtp.next_hop import Envelope
 from milterd.lmtp.relay import Relay
 from milterd.lmtp.server import Filter
 from milterd.lmtp.smtp_client import Reply
-from milterd.lmtp.wire import XFORWARD_NAMES, Content, parse_path, stuffed, xforward_commands
+from milterd.lmtp.wire import XFORWARD_NAMES, parse_path, xforward_commands
 from milterd.milter.protocol import Session
+from milterd.milter.replies import verdict_reply as milter_reply
 from milterd.milter.wire import ProtocolError
 from milterd.serving.connections import Connections
 from milterd.spamd.replies import verdict_reply
@@ -30,7 +32,7 @@ from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParse
 from tests.servers.milter_client import POSTFIX_OFFER, packet
 
 PREFIX = "X-Spam"
-VERDICT = Verdict(7.0, 5.0, 0.99, True, False, "site", 2.0, 1.0)
+OUTCOME = Outcome(Verdict(7.0, 5.0, 0.99, True, False, "site", 2.0, 1.0))
 OWN_FIELD = re.compile(rb"x-spam-(flag|status|level)[ \t]*:", re.IGNORECASE)
 SPAMD_LIMIT = 4096
 
@@ -70,14 +72,16 @@ def check_text(raw: bytes) -> None:
 
 def _milter_events(pieces: Sequence[bytes]) -> tuple[list[Any], bytes | None]:
     """The messages, and all replies unless the peer was refused."""
-    session, mails, replies = Session(own_header_names(PREFIX), skip_data_step=False), [], b""
+    session, mails, replies = Session(PREFIX, skip_data_step=False), [], b""
     try:
         for piece in pieces:
-            while not session.ended and (mail := session.receive(piece)):
-                mails.append((mail.body, mail.headers, mail.forged, mail.recipients, mail.queue_id))
-                replies += session.replies + session.verdict(mail.forged, [("X-Spam-Flag", "YES")])
-                piece = b""
-            replies, session.replies = replies + session.replies, b""
+            while not session.ended:
+                (reply, mail), piece = session.receive(piece), b""
+                replies += reply
+                if mail is None:
+                    break
+                mails.append(mail)
+                replies += milter_reply(mail, OUTCOME, PREFIX, session.agreement.actions)
     except ProtocolError:
         return mails, None
     return mails, replies
@@ -86,7 +90,7 @@ def _milter_events(pieces: Sequence[bytes]) -> tuple[list[Any], bytes | None]:
 def check_milter(data: bytes) -> None:
     mails, replies = whole = _milter_events([data])
     assert whole == _milter_events(list(pieces_of(data))), "whole and split differ"
-    assert sum(len(body) for body, *_ in mails) <= len(data), "more came out than went in"
+    assert sum(len(mail.delivery.content) for mail in mails) <= 2 * len(data), "more came out than went in"
     while replies:
         length = int.from_bytes(replies[:4])
         assert 0 < length <= min(len(replies) - 4, 65535), "a reply is no packet"
@@ -115,7 +119,7 @@ def check_spamd(data: bytes) -> None:
         with suppress(RefusalError):
             request = request._replace(message=b"".join(inflated(request.message, SPAMD_LIMIT)))
             assert len(request.message) <= SPAMD_LIMIT
-    head, _, body = b"".join(verdict_reply(request, VERDICT, PREFIX)).partition(b"\r\n\r\n")
+    head, _, body = b"".join(verdict_reply(request, OUTCOME, PREFIX)).partition(b"\r\n\r\n")
     length = re.search(rb"Content-length: (\d+)", head)
     assert length is None or int(length[1]) == len(body), "the reply has a false length"
     check_rewriting(request.message)
@@ -145,14 +149,9 @@ class LmtpSurroundings(asyncio.Transport):
     def error(self, kind: str, cause: object) -> None:
         self.faults += [] if kind == "protocol" else [cause]
 
-    async def read_any_size(self, raw: bytes) -> None:
-        check_rewriting(raw)
-
-    def judge(self, *_: object) -> Verdict:
-        return VERDICT
-
-    def passed(self, *_: object) -> None:
-        pass
+    async def outcome_of_copies(self, delivery: Delivery) -> tuple[Outcome, Callable[[str], object]]:
+        check_rewriting(delivery.content)
+        return OUTCOME, str
 
     async def send(self, envelope: Envelope, content: Sequence[bytes]) -> Reply:
         self.copies.append((envelope, b"".join(content)))
@@ -185,7 +184,7 @@ def check_lmtp(data: bytes) -> None:
         _check_copy(envelope, content)
     content = Content()
     assert content.feed(stuffed(data + b"\r\n") + b".\r\nQUIT") == b"QUIT"
-    assert re.sub(rb"(?<!\r)\n\.\.", b"\n.", content.take()) == data + b"\r\n", "dots came or went"
+    assert re.sub(rb"(?<!\r)\n\.\.", b"\n.", content.take().raw) == data + b"\r\n", "dots came or went"
 
 
 def _check_copy(envelope: Envelope, content: bytes) -> None:

@@ -67,11 +67,26 @@ def _domain_by(host: str, private: bool) -> str:
     return ".".join(labels[-1 - domain.count(".") :])
 
 
+def is_top_level(label: str) -> bool:
+    return label.lower() in ("com", "net", "org") or label.lower() in _top_levels()
+
+
+@cache
+def _top_levels() -> frozenset[str]:
+    return frozenset(re.findall(r"\n(?:\*\.|co\.)?([^/\s.]++)(?=\n)", _sections()[0]))
+
+
 @cache
 def _rules(private: bool) -> "PublicSuffixList":
-    """One of the list's two sections. Given only the rules that matter, it loads several times faster."""
-    from publicsuffixlist import PSLFILE, PublicSuffixList
+    """Given only the rules that matter, it loads several times faster."""
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList(re.findall(r"\n([^/\s.]++\.\S+)", _sections()[private]), accept_encoded_idn=False)
+
+
+def _sections() -> list[str]:
+    """The registries' suffixes, and the providers'."""
+    from publicsuffixlist import PSLFILE
 
     with open(PSLFILE, encoding="utf-8") as file:
-        section = file.read().split("===BEGIN PRIVATE DOMAINS===")[private]
-    return PublicSuffixList(re.findall(r"\n([^/\s.]++\.\S+)", section), accept_encoded_idn=False)
+        return file.read().split("===BEGIN PRIVATE DOMAINS===")

@@ -57,7 +57,12 @@ def word_hashes(text: str) -> Terms:
 
 
 def split_words(text: str) -> list[str]:
-    """The words that `word_hashes` stands for, as the text spells them, in lower case."""
-    starts, ends, _ = words_of(fold(text))
-    shown, spans = visible(text), zip(starts.tolist(), ends.tolist(), strict=True)
-    return ["".join(filter(str.isprintable, shown[start:end][:40])).strip().lower() for start, end in spans]
+    """The words that `word_hashes` stands for, in lower case: as the text spells them, or else unmasked."""
+    starts, ends, _ = words_of(folded := fold(text))
+    shown, words = visible(text), []
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        word, letters = shown[start:end][:40], folded.letters[start:end][:40]
+        if min(word) < "\x80" and max(word) >= "\u0370" and letters.isascii() and letters.isalnum():
+            word = word if "\u1e00" <= max(word) <= "\u1eff" else letters.decode()
+        words.append("".join(filter(str.isprintable, word)).strip().lower())
+    return words

@@ -60,12 +60,13 @@ def test_encoded_headers(value, subject):
     assert read_message(b"SUBJECT : " + value + b"\n\nbody").subject == subject
 
 
-def test_of_alternatives_the_html_is_read_unless_it_is_empty():
+def test_of_alternatives_the_html_is_shown_and_the_other_doubtful():
     message = EmailMessage()
     message.set_content("decoy")
     message.add_alternative("<p>shown</p>", subtype="html")
     assert words(bytes(message)) == ["shown"]
-    assert words(bytes(message).replace(b"shown", b"<img>")) == ["decoy"]
+    only_a_picture = read_message(bytes(message).replace(b"shown", b"<img>"))
+    assert (only_a_picture.body, only_a_picture.doubtful) == ("", "decoy")
 
 
 def test_attached_messages_and_pages_are_read_and_other_files_named():
@@ -78,7 +79,8 @@ def test_attached_messages_and_pages_are_read_and_other_files_named():
     outer.add_attachment("logtext", filename="a.log")
     outer.add_attachment(b"MZ", "application", "octet-stream", filename="Rechnung für Mai " * 9 + ".exe")
     message = read_message(bytes(outer))
-    assert set(message.body.split()) == {"outerbody", "innerbody", "innersubject", "formpage"}
+    assert message.body.split() == ["outerbody"]
+    assert message.doubtful.split() == ["innersubject", "innerbody", "formpage", "logtext"]
     assert {"file .exe", "file .html", "file .log", "part application/octet-stream"} <= set(message.traits)
 
 
@@ -104,7 +106,7 @@ def test_broken_mime_shows_its_text(raw):
 @pytest.mark.parametrize(
     ("html", "text"),
     [
-        ("Vi<b>ag</b><!-- x -->ra<br>now<td>buy", "viagra now buy"),
+        ("Vi<b>ag</b><!-- x -->ra<br>now<p>buy", "Viagra now buy"),
         ("<title>t</title><STYLE>p{}</STYLE><script>'<p>'</script>a&nbsp;b &#x63;&amp;d", "a b c&d"),
         ("a <div style='DISPLAY: none'><div>x</div>y</div> b", "a b"),
         ('a<span style="font-size:0px">x</span>b', "ab"),
@@ -114,7 +116,7 @@ def test_broken_mime_shows_its_text(raw):
         ('<a title="x>y">a</a> 1 < 2', "a 1 < 2"),
         ("<noframes><style></noframes>a<style></style>", "a"),
         ('<a title="<style>">a', "a"),
-        ("a<br>\n<b>b</b><i>c<td></td>d", "a bc d"),
+        ("a<br>\n<b>b</b><i>c<div></div>d", "a bc d"),
         ("a" + "<p><b>" * 300 + "b", "a b"),
         ("<unclosed <br>a<br>b", "a b"),
         ("a<br><unclosed <br>b<br>c", "a b c"),

@@ -1,0 +1,249 @@
+"""The text and links of an HTML page, sorted by how sure it is that the reader sees them.
+
+    tokens.py  ->  tags and text
+    tree.py    ->  which elements are open        (elements.py: what a tag means)
+    cascade.py ->  how their text may look        (sheets.py, declarations.py, looks.py)
+
+An HTML5 tree builder would do the first two, but is not linear: 20 KB of misnested tags cost lexbor
+2 seconds and 800 MB. What the budget does not reach is read roughly, as doubtful text.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from milterd.core.text.budget import Budget
+from milterd.core.text.html.cascade import Cascade, OutOfWorkError
+from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY
+from milterd.core.text.html.elements import AT_GRID, IN_SVG, ONE_DEEPER, element_of
+from milterd.core.text.html.entities import unescaped, unescaped_attribute
+from milterd.core.text.html.sheets import Sheet
+from milterd.core.text.html.tokens import tag_and_content, tokens_of, without_tags
+from milterd.core.text.html.tree import Tree, followed
+from milterd.core.text.limits import both_ends
+
+MAX_ROUGH = 256 << 10  # bytes that are read without styles
+MAX_TEXT_BYTES = 2 << 20  # of each sight
+MAX_ADDRESS = 4096
+MAX_CACHED_SHEETS = 32 << 10
+WORK_A_CSS_BYTE = 1.2
+
+_LINE = b"\0"  # stands for a line break until white space has been collapsed; pages lose their own
+_MODERN = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*+>\s*+)?<!doctype\s+html(?:\s*>|[^>]*?(?:xhtml|http))", re.I
+)
+_CONDITION = re.compile(
+    rb"!(?:--)?\s*+(?:\[if[^\]]*+\]>?(?:<!(?:--)?\s*+)?(?:--)?>?\Z|(?:<!)?\[(endif)|(\[if))"
+)
+_NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
+_STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
+_VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
+_DEFINITION = re.compile(rb"(--[\w-]{1,80}+)\s*+:\s*+([^;}\"'<>!]{1,80}+)")
+
+
+class Page(NamedTuple):
+    texts: list[str]  # shown, doubtful and unlikely
+    links: list[str]  # as written, but without character references
+    doubtful_links: list[str]
+    unseen: int  # about how many bytes of words are unlikely or hidden
+    is_whole: bool  # or else the budget ran out
+
+
+def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
+    """`runs_scripts` is for a page that opens in a browser, where nothing is surely hidden."""
+    page = page.replace(b"\0", b"")
+    reader = _Reader(budget, is_sure=not runs_scripts)
+    if b"var(" in page and budget.spend(len(page) / 5):
+        page, reader.is_sure = _with_variables_filled_in(page), False
+    tokens, rest = tokens_of(page, budget)
+    is_whole = reader.read(tokens, not _MODERN.match(page)) and not rest
+    shown, doubtful, unlikely, hidden = reader.texts
+    if rest:
+        doubtful += (b" ", _roughly(rest, budget))
+        if _STYLE_TAG.search(rest):
+            doubtful[:0], shown = [*shown, b" "], []
+    unseen = sum(
+        len(b"".join(b"".join(texts[:2000])[:50_000].split())) for texts in (unlikely, hidden) if texts
+    )
+    if not reader.is_sure:
+        unlikely += hidden
+    texts = [_text(pieces, budget) if pieces else "" for pieces in (shown, doubtful, unlikely)]
+    links, *others = reader.links
+    return Page(
+        texts, _targets(links), _targets({url: None for each in others for url in each}), unseen, is_whole
+    )
+
+
+class _Reader:
+    def __init__(self, budget: Budget, is_sure: bool) -> None:
+        self.texts: list[list[bytes]] = [[], [], [], []]  # by sight
+        self.links: list[dict[str, None]] = [{}, {}, {}, {}]
+        self.is_sure = is_sure  # that what seems hidden is
+        self._budget = budget
+
+    def read(self, tokens: list[bytes], is_old: bool) -> bool:
+        """Returns whether the budget sufficed."""
+        last = tokens[-3] or tokens[-2] if len(tokens) > 1 and not tokens[-1] else b">"
+        if not last.endswith(b"-->" if last.startswith(b"!--") else b">") or last.count(b"<") > 2:
+            self._aside(UNLIKELY, last)  # browsers drop what never ends, but some clients repair it
+        stream, cascade = iter([None, b"", *tokens]), None
+        try:
+            sheet, html, body = self._survey(tokens)
+            cascade = Cascade(sheet, is_old, self._budget)
+            tree = Tree(cascade, is_old, self._budget)
+            self._walk(stream, cascade, tree, html, body)  # type: ignore[arg-type]
+            self.is_sure &= tree.is_sure
+        except OutOfWorkError:
+            rest = [*stream]
+            texts = tokens[max(len(tokens) - len(rest) - 1, 0) :: 3]
+            self._aside(
+                DOUBTFUL, b" ".join(texts if len(texts) < 200_000 else texts[:100_000] + texts[-100_000:])
+            )
+            return False
+        finally:
+            if cascade:
+                cascade.forget()
+        return True
+
+    def _survey(self, tokens: list[bytes]) -> tuple[Sheet, bytes, bytes]:
+        """What holds for the whole page, wherever it stands: style sheets, and the `html` and `body` tags."""
+        sheets, roots = [], {b"html": [b"html"], b"body": [b"body"]}
+        specials = [*filter(None, tokens[2::3])]
+        if not self._budget.spend(2 * len(specials)):
+            raise OutOfWorkError
+        for special in specials:
+            if (start := special[:4].lower()) in roots:
+                roots[start].append(special[4:].removesuffix(b">"))
+            elif start == b"styl":
+                if not self._budget.spend(10 + WORK_A_CSS_BYTE * len(special)):
+                    raise OutOfWorkError
+                tag, css = tag_and_content(special)
+                attributes = element_of(tag).attributes
+                is_css = attributes.get("type", "").lower() in ("", "text/css")
+                media = attributes.get("media", "").lower() if is_css else "unknown"
+                sheets.append((media, css.decode("utf-8", "replace")))
+                self.is_sure &= b"keyframes" not in css
+        is_short = sum(len(media) + len(css) for media, css in sheets) <= MAX_CACHED_SHEETS
+        sheet = (_cached_sheet if is_short else Sheet)(tuple(sheets))
+        if sheet.texts:
+            self._aside(DOUBTFUL, " ".join(sheet.texts).encode())
+        return sheet, b" ".join(roots[b"html"]) + b">", b" ".join(roots[b"body"]) + b">"
+
+    def _walk(self, stream: Iterator[bytes], cascade: Cascade, tree: Tree, html: bytes, body: bytes) -> None:
+        """The one loop over all tags, so it keeps the open frame's fields in local names."""
+        texts, links, carried, enter = self.texts, self.links, tree.carried, cascade.enter
+        closer, state, context, link, breaks, _, outer = frame = tree.root(html, body)
+        shown, last, is_new_line, least = texts[SHOWN], SHOWN, True, SHOWN
+        for tag, special, text in zip(stream, stream, stream, strict=False):
+            if tag == closer and not carried:
+                if breaks:
+                    is_new_line = True
+                closer, state, context, link, breaks, _, outer = frame = outer
+            elif tag is None:
+                least = self._special(special, least, bool(state & IN_SVG))
+            else:
+                conflicts, keeps, sets, ends, inside, after, gap, element = context.entries.get(tag) or enter(
+                    context, tag
+                )
+                opens = True
+                if state & conflicts or carried:
+                    tree.broke_line = False
+                    frame, opens = tree.take(frame, element)
+                    closer, state, context, link, breaks, _, outer = frame
+                    is_new_line |= tree.broke_line
+                    _, _, _, _, inside, after, gap, _ = context.entries.get(tag) or enter(context, tag)
+                if opens:
+                    if after is not context:
+                        frame, context = followed(frame, after), after
+                    if ends:
+                        closer, context, breaks, outer = ends, inside, gap, frame
+                        state, link = (state & keeps | sets) + ONE_DEEPER, element.link or link
+                        frame = closer, state, context, link, breaks, element, outer
+                        if gap:
+                            is_new_line = True
+                            if element.name == "blockquote" and not context.sight:
+                                shown.append(_LINE + b"> ")
+                                is_new_line = False
+                    elif element.link:  # a picture
+                        links[inside.sight or least][element.link] = links[inside.sight or least][link] = None
+                        text = text if inside.sight else b" " + text
+                    elif gap:
+                        texts[inside.sight or least].append(_LINE)
+            if not text:
+                continue
+            if text.isspace():
+                if not is_new_line:
+                    texts[context.sight or least].append(b" ")
+                continue
+            if state & AT_GRID or carried:
+                is_new_line |= bool(state & AT_GRID)
+                closer, state, context, link, breaks, _, outer = frame = tree.before_text(frame)
+            sight = context.sight or least
+            if is_new_line:
+                texts[last].append(_LINE)
+                if last and shown and shown[-1] is not _LINE:
+                    shown.append(_LINE)
+                is_new_line = False
+            if sight and (sight != last or sight == HIDDEN or context.looks[0].box == HIDDEN):
+                texts[sight].append(b" ")
+            texts[last := sight].append(text)
+            if link:
+                links[sight][link] = None
+
+    def _special(self, special: bytes, least: int, in_svg: bool) -> int:
+        """Reads what some clients show of it. Returns the best sight that the text after it can have."""
+        if special[:1] == b"!":
+            if found := _CONDITION.match(special):  # for Outlook alone, or for all but Outlook
+                if not found[2]:
+                    return SHOWN if found[1] else DOUBTFUL
+                inner = special[special.find(b">") + 1 :]
+                self._aside(DOUBTFUL, _NOT_FOR_READING.sub(b"", inner) if b"</" in inner else inner)
+            elif in_svg and special.startswith(b"![CDATA["):
+                self._aside(DOUBTFUL, special[len(b"![CDATA[") :])
+        elif special[:1].isalpha() and (in_svg or not special[:5].lower().startswith(_NEVER_SHOWN)):
+            self._aside(UNLIKELY if in_svg else DOUBTFUL, tag_and_content(special)[1])
+        return least
+
+    def _aside(self, sight: int, markup: bytes) -> None:
+        if (text := _roughly(markup, self._budget)) and not text.isspace():
+            self.texts[sight] += (b" ", text, b" ")
+        if b"href" in markup:
+            self.links[sight] |= dict.fromkeys(_HREF.findall(markup[:MAX_ROUGH].decode("utf-8", "replace")))
+
+
+_NEVER_SHOWN = (b"style", b"scrip", b"title", b"html", b"body")
+_HREF = re.compile(r"href=[\"']?([^\s\"'>]++)")
+_cached_sheet = lru_cache(128)(Sheet)
+
+
+def _roughly(markup: bytes, budget: Budget) -> bytes:
+    budget.spend(1 + min(len(markup), MAX_ROUGH) / 20)
+    return without_tags(both_ends(markup, MAX_ROUGH))
+
+
+def _text(pieces: list[bytes], budget: Budget) -> str:
+    data = both_ends(b"".join(pieces), MAX_TEXT_BYTES)
+    if not budget.spend(len(data) / 50 + data.count(b"&")):
+        data = both_ends(data, MAX_ROUGH // 4)
+    data = b" ".join(data.split()).replace(b"\0 ", _LINE).replace(_LINE, b"\n")
+    text = data.decode("utf-8", "replace").strip()
+    return unescaped(text) if "&" in text else text
+
+
+def _targets(urls: dict[str, None]) -> list[str]:
+    targets = [url[:MAX_ADDRESS].replace("&amp;", "&") for url in urls if url]
+    return [unescaped_attribute(url) if ";" in url or "&#" in url else url for url in targets]
+
+
+def _with_variables_filled_in(page: bytes) -> bytes:
+    """Each `var()` whose variable has one value in the whole page, or none. The rest make text doubtful."""
+    values: dict[bytes, set[bytes]] = {}
+    for name, value in _DEFINITION.findall(page):
+        values.setdefault(name, set()).add(value.strip())
+
+    def filled_in(use: re.Match[bytes]) -> bytes:
+        known = values.get(use[1]) or {use[2] or b"unset"}
+        return min(known) if len(known) == 1 else use[0]
+
+    return _VARIABLE.sub(filled_in, page)
