@@ -19,6 +19,7 @@ from milterd.store.files import DATA, require_data_file
 RETRY_SECONDS = 1.0
 QUARANTINE_SECONDS = 300.0
 OPENING_SECONDS = 0.5  # opening waits for any writer, and mail waits for that no longer than this
+FIRST_OPENING_SECONDS = 5.0  # it may have to upgrade the store
 READING, OPENING = range(2)
 EXISTED, HAD_MODELS = range(2)
 
@@ -111,7 +112,7 @@ class StoreKeeper:
         self.close()
         self._tried, self._doubted, self._inside[OPENING] = self._seen, False, 1
         self._opening = self._opener.submit(self._open_store)
-        wait([self._opening], OPENING_SECONDS)
+        wait([self._opening], OPENING_SECONDS if self._past[EXISTED] else FIRST_OPENING_SECONDS)
         self._adopt(self._opening)
 
     def _open_store(self) -> Store:

@@ -61,4 +61,5 @@ class OldHost(Host):
 def judged(address, raw, user):
     """Whether a daemon calls it spam, and by which model."""
     reply = ask(address, request("HEADERS", raw, f"User: {user}")).decode()
+    assert " model=" in reply, reply
     return "Spam: True" in reply, reply.partition(" model=")[2].split()[0]
