@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    rarity: float = 1.2
-    penalty: float = 0.3
+    rarity: float = 1.0
+    penalty: float = 0.2
     bias: float = 0.1
     steps: int = 8
 
     pooling: float = 0.15
     floor: float = 0.1
-    site_floor: float = 1
+    site_floor: float = 0.3
     site_pooling: float = 0.05
     spam_prior: float = 100
     ham_prior: float = 12
 
-    filtered: float = 0.5
-    guessed: float = 0.2
+    filtered: float = 1.0
+    guessed: float = 0.0
     enough: float = 30
-    rounds: int = 3
+    rounds: int = 2
     anchor: float = 0.45
     site_scale: float = 4
     spam_above: float = 1.5
@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     guess_floor: float = 0.1
     guess_prior: float = 400
     doubt: float = 4.5
-    sharp: float = 4
+    sharp: float = 16
 
     own_least: float = 0.3
     site_least: float = 0.2
