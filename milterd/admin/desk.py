@@ -9,6 +9,7 @@ from milterd.admin.messages import refile
 from milterd.admin.wording import tame
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
+from milterd.core.policy import policy_of
 from milterd.core.senders.rules import Action, Rule, sender_pattern
 from milterd.core.settings import Settings
 from milterd.history.acts import note_acts
@@ -39,6 +40,10 @@ class Desk(NamedTuple):
             done = f"Moved {message} from {tame(filed.folder)} to {'Junk' if is_spam else 'the inbox'}"
         else:
             done = f"Found {message} in {tame(filed.folder)} already"
+        if not policy_of(entry.mailbox, self.settings).enabled:
+            return self._done(
+                who, entry.mailbox, f"{done}. The filter is off for this user, and learned nothing."
+            )
         try:
             self._teach(entry.mailbox, filed.raw, is_spam)
         except MilterdError as error:

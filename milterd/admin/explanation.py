@@ -3,6 +3,7 @@
 All of it comes from the verdict as it was given. Only the words need the message and today's models.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -49,17 +50,24 @@ REASONS = {
     "store": "The filter could not open its models at the time.",
     "too_large": "It was too large to check.",
 }
+START = "Starting point"
 PARTS = {
-    "base": "Starting point",
+    "base": START,
+    "baseline": START,
     "words": "Its words",
-    "allowed": "Allowed sender",
-    "blocked": "Blocked sender",
-    "correction": "Like a corrected message",
-    "correspondent": "Known correspondent",
-    "reply": "Reply to the recipient",
-    "forged-sender": "Forged sender",
-    "look-alike": "Look-alike domain",
-    "borrowed-name": "Borrowed name",
+    "site": "What the site's mail has taught",
+    "mailbox": "What this mailbox has taught",
+    "pools": "The balance of its words",
+    "first screen": "Its opening lines",
+    "doubtful text": "Text that may be hidden",
+    "allowed": "An allowed sender",
+    "blocked": "A blocked sender",
+    "correction": "Its likeness to a corrected message",
+    "correspondent": "A known correspondent",
+    "reply": "Its being a reply",
+    "forged-sender": "A forged sender",
+    "look-alike": "A look-alike domain",
+    "borrowed-name": "A borrowed name",
     "upstream": "Another filter's mark",
 }
 
@@ -73,8 +81,13 @@ class Words(NamedTuple):
     is_same_model: bool  # as the one that judged
 
 
-def part_name(name: str) -> str:
-    return PARTS.get(name) or tame(name).capitalize()
+def named_parts(entry: Entry) -> list[tuple[str, float]]:
+    """Without those that played no part."""
+    shares = defaultdict[str, float](float)
+    for name, share in entry.parts:
+        if share:
+            shares[PARTS.get(name) or tame(name).capitalize()] += share
+    return list(shares.items())
 
 
 def is_suspect(entry: Entry) -> bool:
@@ -106,11 +119,13 @@ def _on_the_score(entry: Entry) -> Iterator[str]:
     if entry.model in MODELS:
         yield f"The score rests on {MODELS[entry.model]}."
     side = 1 if entry.verdict == "spam" else -1
-    pushing = [(share * side, name) for name, share in entry.parts if name != "base" and share * side > 0]
+    pushing = [
+        (share * side, name) for name, share in named_parts(entry) if name != START and share * side > 0
+    ]
     if pushing:
         share, name = max(pushing)
-        direction = "against" if side > 0 else "for"
-        yield f"What spoke most {direction} it: {part_name(name).lower()} ({share * side:+.1f} points)."
+        fate = "spam" if side > 0 else "wanted mail"
+        yield f"The largest push towards {fate} came from {name.lower()} ({share * side:+.1f} points)."
 
 
 def deciding_words(store: Store, settings: Settings, entry: Entry, raw: bytes) -> Words:

@@ -24,9 +24,9 @@ from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
 from milterd.history.database import opened
-from milterd.history.entry import VERDICTS, Case
+from milterd.history.entry import LAST_ID, VERDICTS, Case
 from milterd.history.identifiers import shown_id
-from milterd.history.search import LAST_ID, Query, id_at, search
+from milterd.history.search import Query, id_at, search_in_pages
 
 TERMINAL_LINES = 100
 MEASURED_LINES, MAX_WIDTH = 500, 45  # for the widths of the columns
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     limit = arguments.limit or (TERMINAL_LINES if sys.stdout.isatty() and not arguments.json else None)
     catch_up_history(settings)
     with opened(settings) as database:
-        cases = search(database, query)
+        cases = search_in_pages(database, query)
         for line in (_json_lines if arguments.json else _table)(islice(cases, limit)):
             print(line)
         if not arguments.limit and next(cases, None):

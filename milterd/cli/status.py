@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         return 0
     lines = [("store", store.path) if mailbox is None else ("user", mailbox), *_of_model(facts)]
     for label, text in (*lines, *(_of_site(summary) if summary else ()), *_of_rates(tallies)):
-        print(f"{label:13}{printable(text)}")
+        print(f"{label:12} {printable(text)}")
     return 0
 
 

@@ -14,7 +14,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
-from milterd.admin.explanation import deciding_words, on_the_models, part_name, sentences
+from milterd.admin.explanation import deciding_words, named_parts, on_the_models, sentences
 from milterd.admin.lookup import cases_of
 from milterd.admin.messages import message_of
 from milterd.admin.wording import details, tame
@@ -47,7 +47,7 @@ def _lines(case: Case, settings: Settings) -> Iterator[str]:
     yield _wrapped(" ".join(sentences(case)))
     if entry.parts:
         yield "\nThe score, part by part:"
-        yield from (f"  {share:+7.1f}  {part_name(name)}" for name, share in entry.parts)
+        yield from (f"  {share:+7.1f}  {name}" for name, share in named_parts(entry))
     if entry.score is not None and entry.action != "reject":
         yield ""
         yield from map(_wrapped, _on_the_words(entry, settings))

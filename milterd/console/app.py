@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from urllib.parse import urlencode
 
 from flask import Flask, Response, abort, flash, g, redirect, request
@@ -18,6 +19,7 @@ from milterd.history.changes import Change
 from milterd.serving.log import escaped
 
 MAX_REQUEST_BYTES = 64 << 10
+HUB_SECONDS = 1.0  # then a page makes do with what this host has
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:;"
     " form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -35,7 +37,8 @@ def make_app(desk: Desk, catch_up: Callable[[], None]) -> Flask:
     app.config.update(
         SESSION_COOKIE_NAME="milterd", SESSION_COOKIE_SAMESITE="Lax", MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES
     )
-    gate, views = Gate(desk.settings.store), Views(desk._replace(log=_log), catch_up)
+    gate, views = Gate(desk.settings.store), Views(desk._replace(log=_log))
+    fetcher, fetching = ThreadPoolExecutor(1), list[Future[None]]()
 
     app.get("/")(views.overview)
     app.get("/search")(views.search)
@@ -70,6 +73,9 @@ def make_app(desk: Desk, catch_up: Callable[[], None]) -> Flask:
             require_form_token()
             if request.endpoint not in ("log_in", "log_out") and g.login.read_only:
                 abort(403, "This login can only read.")
+        elif g.login and desk.settings.hub:
+            fetching[:] = [each for each in fetching if not each.done()] or [fetcher.submit(catch_up)]
+            wait(fetching, HUB_SECONDS)
         return None
 
     @app.after_request

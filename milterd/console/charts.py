@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from milterd.admin.explanation import part_name
 from milterd.history.entry import Entry
 
 SCORE_REACH = 15  # points on either side of the threshold
@@ -72,5 +71,5 @@ def waterfall(parts: Sequence[tuple[str, float]], required: float) -> Waterfall:
     def step(name: str, start: float, end: float) -> Step:
         return Step(name, end - start, position(min(start, end)), abs(position(end) - position(start)))
 
-    steps = [step(part_name(name), ends[n], ends[n + 1]) for n, (name, _) in enumerate(parts)]
+    steps = [step(name, ends[n], ends[n + 1]) for n, (name, _) in enumerate(parts)]
     return Waterfall(steps, step("Score", 0.0, ends[-1]), position(required))

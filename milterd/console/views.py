@@ -24,8 +24,8 @@ from milterd.console.pages import Pages, Viewer
 from milterd.core.errors import MilterdError
 from milterd.core.senders.rules import Action, scope_of, scopes_for
 from milterd.history.database import opened
-from milterd.history.entry import VERDICTS, Case, domain_of
-from milterd.history.search import LAST_ID, Query, id_at, search
+from milterd.history.entry import LAST_ID, VERDICTS, Case, domain_of
+from milterd.history.search import Query, id_at, search
 from milterd.mailboxes.lookup import latest_messages
 from milterd.store.rules import list_rules
 
@@ -36,8 +36,8 @@ SEARCH_FIELDS = ("user", "sender", "id", "verdict", "since")
 
 
 class Views:
-    def __init__(self, desk: Desk, catch_up: Callable[[], None]) -> None:
-        self._desk, self._settings, self._catch_up = desk, desk.settings, catch_up
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._settings = desk, desk.settings
         self._store_lock = threading.Lock()  # LMDB allows a process one handle
 
     def pages(self) -> Pages:
@@ -50,7 +50,6 @@ class Views:
 
     def search(self) -> str:
         form = {name: request.args.get(name, "").strip() for name in SEARCH_FIELDS}
-        self._catch_up()
         try:
             with opened(self._settings) as database:
                 cases = list(islice(search(database, self._query(form)), PAGE_ROWS + 1))

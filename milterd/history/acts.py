@@ -23,7 +23,9 @@ def note_acts(
     """
     with suppress(Exception):
         noted = [
-            Act(storable(mailbox), name, int(evidence), when, by) for name, evidence, when in acts if name
+            Act(storable(mailbox), name, int(evidence), float(when), by)
+            for name, evidence, when in acts
+            if name
         ]
         if noted and settings.history.days:
             with opened(settings, create=bool(settings.hub), seconds=LOCK_SECONDS) as database:

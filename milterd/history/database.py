@@ -74,6 +74,8 @@ def opened(settings: Settings, create: bool = False, seconds: float = LOCK_SECON
 def explained(settings: Settings) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # the command's output, not the history
+        raise
     except OSError as error:
         raise HistoryError(f"cannot use the history {path_of(settings)}: {error.strerror}") from error
     except sqlite3.Error as error:

@@ -1,7 +1,6 @@
 """One verdict for one recipient, and what a person later did with that message."""
 
 from collections.abc import Sequence
-from math import isfinite
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import msgpack
@@ -9,6 +8,7 @@ import msgpack
 from milterd.core.evidence import CORRECTIONS, Evidence
 
 TICKS = 1_000_000 << 11  # ids to a second: the low 11 bits tell processes apart
+LAST_ID = 2**63 - 1
 VERDICTS = ("ham", "spam", "unscored")
 
 Action: TypeAlias = Literal["accept", "flag", "hold", "reject", "pass"]
@@ -85,20 +85,24 @@ class Case(NamedTuple):
         return "missed" if self.act.is_spam else "rescued"
 
 
-def is_sound(record: object) -> bool:
+def is_sound(record: Entry | Act) -> bool:
     """Whether a record from another host can be indexed and shown."""
     if isinstance(record, Act):
-        return all(map(isinstance, record, (str, str, int, float, str))) and record.evidence in CORRECTIONS
-    if not isinstance(record, Entry):
-        return False
-    texts = (*record[1:5], record.sender or "", record.author, record.subject or "", *record[8:11])
-    names = (*record.reasons, record.model or "", record.model_version, *(name for name, _ in record.parts))
-    numbers = (record.score, record.required, record.own_score or 0.0, *(share for _, share in record.parts))
+        has_types = all(map(isinstance, record, (str, str, int, float, str)))
+        return has_types and record.evidence in CORRECTIONS and 0 < record.time < LAST_ID / TICKS
+    texts = (
+        *(record.mailbox, record.recipient, record.queue_id, record.message_id, record.author, record.host),
+        *(record.client_address, record.client_name, record.model_version, *record.reasons),
+        *(text for text in (record.sender, record.subject, record.model) if text is not None),
+        *(name for name, _ in record.parts),
+    )
+    scores = [score for score in (record.score, record.required, record.own_score) if score is not None]
+    scores += [share for _, share in record.parts]
     return (
-        all(isinstance(text, str) for text in (*texts, *names))
-        and all(isinstance(number, int) and 0 < number < 2**63 for number in (record.id, record.shared_by))
+        all(isinstance(text, str) for text in texts)
+        and all(isinstance(number, int) and 0 < number <= LAST_ID for number in (record.id, record.shared_by))
+        and all(isinstance(score, int | float) and abs(score) < 1e12 for score in scores)
         and record.action in get_args(Action)
-        and (record.action == "pass" or all(isinstance(n, int | float) and isfinite(n) for n in numbers))
     )
 
 

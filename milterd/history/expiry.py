@@ -2,10 +2,10 @@
 
 from milterd.core.settings import History
 from milterd.history.database import Database, pragma, read_mark, transaction, write_mark
-from milterd.history.entry import TICKS
+from milterd.history.entry import LAST_ID, TICKS
 from milterd.history.keywords import drop_volume
 from milterd.history.rates import day_of
-from milterd.history.search import LAST_ID, id_at
+from milterd.history.search import id_at
 from milterd.history.writing import EARLY_ACT_SECONDS, ROWS_A_STATEMENT
 
 DAY = 86400

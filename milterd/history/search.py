@@ -2,14 +2,15 @@
 
 import heapq
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from milterd.history.database import Database
-from milterd.history.entry import TICKS, VERDICTS, Case, unpack_case
+from milterd.history.entry import LAST_ID, TICKS, VERDICTS, Case, unpack_case
 from milterd.history.identifiers import bare_id
 from milterd.history.keywords import DOMAIN, ID, MAILBOX, SENDER, volumes, word
 
-LAST_ID = 2**63 - 1
+PAGE = 1000
 BY_TIME = "SELECT id, entry, act FROM verdicts WHERE id BETWEEN ? AND ? ORDER BY id DESC"
 BY_WORDS = """
     SELECT id, entry, act FROM keywords_{0} k CROSS JOIN verdicts ON id = k.rowid
@@ -57,6 +58,8 @@ def search(database: Database, query: Query) -> Iterator[Case]:
             yield case
 
 
-def oldest_time(database: Database) -> float | None:
-    [(first,)] = database.execute("SELECT min(id) FROM verdicts")
-    return None if first is None else first / TICKS
+def search_in_pages(database: Database, query: Query) -> Iterator[Case]:
+    """For a reader that may pause, such as a pager: while a query is open, SQLite's log only grows."""
+    while page := list(islice(search(database, query), PAGE)):
+        yield from page
+        query = query._replace(last=page[-1].entry.id - 1)

@@ -5,17 +5,20 @@ import os
 import pty
 import re
 import shlex
+import subprocess
 from datetime import datetime
 
 import pytest
 
 from milterd.admin.doveadm import Doveadm
-from milterd.admin.explanation import REASONS
+from milterd.admin.explanation import PARTS, REASONS
 from milterd.admin.lookup import time_of
 from milterd.core.errors import MilterdError
 from milterd.core.outcome import PassReason, SenderReason
 from milterd.core.settings import Mailboxes, Settings
 from tests.admin.tickets import ANN, SUPPLIER, doveadm_setting, from_supplier, office_in
+from tests.history.samples import entry, write
+from tests.servers.milterd import MILTERD
 from tests.servers.process import ROOT
 from tests.two_users import ALICE, BOB, CAROL, HAM, NEWSLETTER, SPAM
 
@@ -78,6 +81,7 @@ def test_why_tells_the_verdict_as_it_was_given(office):
     queue_id = office.receive(from_supplier(1), ANN)
     [row] = office.history()
     assert sum(row["parts"].values()) == pytest.approx(row["score"])
+    assert set(row["parts"]) <= set(PARTS)
     before = office.run("why", queue_id).stdout
     assert f"from {SUPPLIER} to {ANN}" in before
     assert re.search(r"Words that speak for spam: .*(pills|casino|cheap|prize|cure)", before)
@@ -158,6 +162,13 @@ def test_every_recipe_runs(office):
     assert office.counts(ANN) == (1, 0)
     assert office.history("--user", ANN) == []  # the last recipe forgets her
     assert "no message 4Xk2Lp0bQz" in office.run("why", "4Xk2Lp0bQz", check=False).stderr
+
+
+def test_history_ends_quietly_when_its_reader_does(tmp_path):
+    write(Settings(store=str(tmp_path)), *(entry() for _ in range(2000)))
+    command = shlex.join([*MILTERD, "history", "--store", str(tmp_path)])
+    result = subprocess.run(f"{command} | head -2", shell=True, capture_output=True, text=True)
+    assert (result.stdout.split()[:3], result.stderr) == (["TIME", "VERDICT", "SCORE"], "")
 
 
 def test_doveadm_is_never_given_a_wildcard_for_a_user():

@@ -11,7 +11,9 @@ from milterd.cli.desk import desk_of
 from milterd.cli.terminal import Problems
 from milterd.console import access
 from milterd.console.app import make_app
+from milterd.core.evidence import Evidence
 from milterd.core.settings import Mailboxes, Settings
+from milterd.history.acts import note_acts
 from milterd.store.database import Store
 from milterd.store.rules import list_rules
 from tests.console.driving import PASSWORD
@@ -143,6 +145,19 @@ def test_search_pages_through_all_and_names_bad_input(visitor):
     assert visitor.get(f"/verdict/{10**30}").status_code == 404
     visitor.post("/rules", act="allow", sender="not an address", scope="")
     assert "is not an address or a domain" in visitor.get("/rules").text
+
+
+def test_without_the_mailbox_the_history_tells_what_is_perhaps_wanted(visitor):
+    close, _, sibling, rescued = write(
+        visitor.settings,
+        entry(action="flag", score=5.5, author="close@example.org"),
+        entry(action="flag", score=20.0, author="plain@example.org"),
+        *(entry(action="flag", score=20.0, author="friend@example.org") for _ in range(2)),
+    )
+    note_acts(visitor.settings, ANN, [(rescued.message_id, Evidence.RESCUED, rescued.time)])
+    visitor.log_in("all")
+    listed = re.findall(r"/verdict/(\d+)", visitor.get(f"/mailbox?user={ANN}").text)
+    assert list(map(int, listed)) == [sibling.id, close.id]
 
 
 def test_the_first_login_is_made_once_and_the_console_never_runs_without(tmp_path):

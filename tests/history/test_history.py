@@ -16,7 +16,7 @@ from milterd.history.database import HistoryError, opened, path_of, problem_with
 from milterd.history.expiry import DAY, expire_some, limit_log
 from milterd.history.identifiers import message_id_of
 from milterd.history.rates import Tally, daily, total
-from milterd.history.search import Query, id_at, search
+from milterd.history.search import Query, id_at, search, search_in_pages
 from milterd.history.writing import add_entries, erase_mailbox
 from tests.history.samples import ANN, BOB, entry, find, write
 
@@ -153,6 +153,8 @@ def test_the_size_stays_bounded_and_the_newest_stay(settings):
             assert turn < 10 or len(on_disk(settings)) < 2 * 2**20
             assert turn < 10 or len(list(search(database, Query()))) >= 2000
     assert find(settings, domain="example.com") == find(settings)  # across the volumes
+    with opened(settings) as database:
+        assert list(search_in_pages(database, Query(verdict="ham"))) == find(settings)
     assert find(settings)[0].entry == batch[-1]
 
 
