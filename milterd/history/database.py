@@ -124,6 +124,7 @@ def _prepared(database: Database, path: str) -> Database:
     try:
         # A power cut may lose the last entries, but not damage the file.
         database.execute("PRAGMA synchronous = NORMAL")
+        database.execute("PRAGMA secure_delete = ON")  # what has expired or been erased is overwritten
         found = pragma(database, "user_version")
         if found > FORMAT:
             raise HistoryError(f"the history {path} is from a newer milterd: upgrade, or delete it")

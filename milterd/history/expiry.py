@@ -26,7 +26,6 @@ def expire_some(database: Database, limits: History, now: float) -> bool:
     spare = min(_pages_allowed(limits) // 8, LOG_PAGES)
     allowed = _pages_allowed(limits) - 2 * spare  # the rest is for the log
     room = allowed - spare  # and this for the next batch
-    database.execute("PRAGMA secure_delete = FAST")
     with transaction(database):
         size = pragma(database, "page_count")
         is_full = size - pragma(database, "freelist_count") > room

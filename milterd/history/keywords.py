@@ -33,7 +33,9 @@ def start_volume(database: Database, first_id: int) -> int:
 
 
 def drop_volume(database: Database, number: int) -> None:
+    database.execute("PRAGMA secure_delete = FAST")  # it is large, and holds only hashes
     database.execute(f"DROP TABLE keywords_{number}")
+    database.execute("PRAGMA secure_delete = ON")
     database.execute("DELETE FROM volumes WHERE number = ?", (number,))
 
 

@@ -55,7 +55,6 @@ def add_acts(database: Database, acts: Sequence[Act], for_hub: bool) -> None:
 
 def erase_mailbox(database: Database, mailbox: str, until: float) -> int:
     """What it had received or sent by then. Returns how many verdicts that was. The domain's totals stay."""
-    database.execute("PRAGMA secure_delete = ON")
     received = search(database, Query(mailbox, last=id_at(until)))
     sent = search(database, Query(sender=mailbox, verdict="unscored", last=id_at(until)))
     entries = {entry for entry, _ in chain(received, sent) if mailbox in (entry.mailbox, entry.owner)}

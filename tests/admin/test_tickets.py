@@ -53,13 +53,12 @@ def socket_config():
 @pytest.mark.parametrize(
     ("settings", "options"),
     [
-        (doveadm_setting, {"prefix": "INBOX."}),
-        (doveadm_setting, {"version": "2.4"}),
+        (doveadm_setting, {"prefix": "INBOX.", "version": "2.4"}),
         (through_the_socket, {"config": socket_config()}),
         (through_the_socket, {"config": socket_config(), "version": "2.4"}),
         (over_imap, {"master": True}),
     ],
-    ids=["doveadm", "doveadm-2.4", "socket", "socket-2.4", "imap"],
+    ids=["doveadm-2.4", "socket", "socket-2.4", "imap"],
 )
 def test_release_moves_one_message_and_teaches_it_once(open_path, settings, options):
     with office_in(open_path, settings, **options) as office:

@@ -4,6 +4,8 @@ import json
 from contextlib import contextmanager
 from itertools import count
 
+from milterd.core.settings import Settings
+from tests.history.samples import find
 from tests.servers.dovecot import Dovecot
 from tests.servers.milter_client import MilterClient
 from tests.servers.milterd import Daemon
@@ -40,7 +42,9 @@ class Office:
         added += "X-Spam-Flag: YES\r\n" if answer.header("X-Spam-Flag") else ""
         for user in users:
             self.dovecot.deliver(user, added.encode() + raw)
-        self.daemon.wait_until(lambda: self.history("--id", queue_id), "the verdict")
+        self.daemon.wait_until(
+            lambda: find(Settings(store=str(self.daemon.store)), id=queue_id), "the verdict"
+        )
         return queue_id
 
     def counts(self, user):

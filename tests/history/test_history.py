@@ -131,12 +131,13 @@ def test_an_erased_user_leaves_no_address_in_the_files(settings):
 
 
 def test_old_entries_expire(settings):
-    *_, kept = write(settings, *(entry(age=32 * DAY) for _ in range(600)), entry(age=29 * DAY))
+    *_, kept = write(settings, *(entry(BOB, age=32 * DAY) for _ in range(600)), entry(age=29 * DAY))
     with opened(settings) as database:
         while expire_some(database, History(), time.time()):
             pass
         assert total(daily(database, 60, date.today()).values()).messages == 1
     assert [case.entry for case in find(settings, mailbox=ANN)] == [kept]
+    assert BOB.encode() not in on_disk(settings)
 
 
 def test_the_size_stays_bounded_and_the_newest_stay(settings):
