@@ -10,7 +10,7 @@ from itertools import islice
 
 from milterd.core.addresses import is_in_domains, mailbox_of, policy_name_of
 from milterd.core.delivery import Client, Delivery, Envelope
-from milterd.core.outgoing import with_direction
+from milterd.core.outgoing import View, with_direction
 from milterd.core.rewriting import head_end
 from milterd.core.settings import Settings
 from milterd.lmtp.wire import Path, from_xtext
@@ -30,10 +30,8 @@ def delivery_of(
     server, is_ours = _trace(raw[:MAX_SEARCHED], queue_id)
     client = Client(address.lower().removeprefix("ipv6:"), name, helo, bool(is_ours), server)
     envelope = Envelope(sender.address, tuple(_scored_as(each, settings) for each in recipients), queue_id)
-    originals = [each.original for each in recipients]
-    return with_direction(
-        Delivery(raw, envelope, client), settings, originals, may_have_login=is_ours is None
-    )
+    view = View([each.original for each in recipients], int(bool(server)), may_have_login=is_ours is None)
+    return with_direction(Delivery(raw, envelope, client), settings, view)
 
 
 def alias_of(recipient: Path, settings: Settings) -> str:

@@ -12,7 +12,7 @@ from typing import cast
 
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.outcome import Outcome
-from milterd.core.outgoing import with_direction
+from milterd.core.outgoing import View, with_direction
 from milterd.serving.connections import MAX_MESSAGE_BYTES
 from milterd.serving.screener import INLINE_BYTES, Screener
 from milterd.spamd import replies
@@ -146,5 +146,5 @@ class Spamd(asyncio.Protocol):
         user, told = request.headers.get("user"), ENVELOPE_FROM.match(request.message)
         envelope = Envelope(told[1].decode(errors="replace") if told else None, (user,) if user else ())
         return with_direction(
-            Delivery(request.message, envelope), self.screener.settings, may_have_login=True
+            Delivery(request.message, envelope), self.screener.settings, View(may_have_login=True)
         )

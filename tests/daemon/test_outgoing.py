@@ -56,6 +56,12 @@ def test_without_a_login_the_direction_decides(postfix, client, sender, recipien
     assert (b"X-Spam" in postfix.delivered()[0].content) == is_scored
 
 
+def test_what_a_proxy_on_this_host_passes_on_is_scored_for_any_domain(postfix):
+    assert is_flagged(
+        postfix.relay(b"Received: from far.example.org by proxy\r\n" + SPAM, "bob@unlisted.example")
+    )
+
+
 @pytest.mark.parametrize("name", ["postfix", "sendmail"])
 def test_without_a_config_the_hosts_own_name_tells(name, start_daemon, open_path):
     daemon = start_daemon(store=copy_of_store(open_path))

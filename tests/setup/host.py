@@ -24,7 +24,7 @@ class Host:
         self.root, self.ports = root, {port: str(free_port()) for port in PORTS}
         self.config, self.store = root / "etc/milterd/milterd.toml", root / "store"
         self.enabled, self._sockets, self.daemon, self._stack = set(), {}, None, ExitStack()
-        self.postfix = self._stack.enter_context(Postfix(main_cf))
+        self.postfix = self._stack.enter_context(Postfix(f"relay_domains = example.com\n{main_cf}"))
         (root / "etc").mkdir()
         (root / "etc/postfix").symlink_to(self.postfix.config)
 

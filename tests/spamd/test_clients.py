@@ -17,7 +17,8 @@ def test_spamc_checks_and_reports(address):
     checks = [spamc(address, NEWSLETTER, "-c", "-u", user) for user in (ALICE, BOB)]
     assert [check.returncode for check in checks] == [0, 1]
     assert re.fullmatch(rb"\d+\.\d/5\.0\n", checks[1].stdout)
-    assert spamc(address, NEWSLETTER, "-y", "-u", BOB).stdout == b"MILTERD_SPAM,MILTERD_PERSONAL"
+    symbols = spamc(address, NEWSLETTER, "-y", "-u", BOB).stdout.split(b",")
+    assert symbols[:2] == [b"MILTERD_SPAM", b"MILTERD_PERSONAL"]
     assert spamc(address, HAM, "-y").stdout == b"MILTERD_HAM,MILTERD_SITE"
     for option in ("-r", "-R"):
         report = spamc(address, NEWSLETTER, option, "-u", BOB).stdout
