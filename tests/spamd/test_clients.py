@@ -9,7 +9,7 @@ from tests.spamd.clients import ask, request, spamc
 from tests.two_users import ALICE, BOB, HAM, NEWSLETTER, SPAM, TOPICS, is_flagged, values
 
 FORGED = b"X-Spam-Flag: YES\r\nX-Spam-Level: ****\r\n"
-STATUS = rb"Yes, score=\d+\.\d required=5\.0 probability=[\d.]+ version=\S+ model=personal\n"
+STATUS = rb"Yes, score=\d+\.\d required=5\.0 (tests=\S+ )?probability=[\d.]+ version=\S+ model=personal\n"
 
 
 def test_spamc_checks_and_reports(address):
