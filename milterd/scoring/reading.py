@@ -28,9 +28,12 @@ class Reading(NamedTuple):
         return record_of(self.sender)
 
 
-def read_deliveries(deliveries: Sequence[Delivery], settings: Settings) -> list[Reading]:
+def read_deliveries(
+    deliveries: Sequence[Delivery], settings: Settings, patience: float | None = None
+) -> list[Reading]:
+    """With `patience`, a message that is slow to read raises TooSlowError: see `read_message`."""
     method = method_named(settings.method)
-    messages = [read_message(each.content) for each in deliveries]
+    messages = [read_message(each.content, patience) for each in deliveries]
     senders = [
         Sender(each, read.fields, settings.trust) for each, read in zip(deliveries, messages, strict=True)
     ]

@@ -9,6 +9,7 @@ A checker that writes several kinds in one header has said all: no other header 
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from milterd.core.settings import Trust
@@ -20,14 +21,14 @@ MAX_VALUE = 4096  # a dozen signatures' worth
 MAX_COMMENT_DEPTH = 4
 
 _SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
-_QUOTED_OR_COMMENT = re.compile(r'(?<!\\)(?:"(?:[^"\\]++|\\.)*+"|\((?:[^()\\]++|\\.)*+\))', re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(r'"(?<!\\")(?:[^"\\]++|\\.)*+"|\((?<!\\\()(?:[^()\\]++|\\.)*+\)', re.DOTALL)
 _PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
 _AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
 _RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*=\s*(\w+)|\s*$)")
 _IDENTITY = {
-    "spf": re.compile(r"\ssmtp\.mailfrom\s*=\s*(?:\S*@)?([\w.-]+)"),
-    "dkim": re.compile(r"\sheader\.(?:d\s*=\s*|i\s*=\s*\S*@)([\w.-]+)"),
-    "dmarc": re.compile(r"\sheader\.from\s*=\s*(?:\S*@)?([\w.-]+)"),
+    "spf": re.compile(r"smtp\.(?<=\ssmtp\.)mailfrom\s*=\s*(?:\S*@)?([\w.-]+)"),
+    "dkim": re.compile(r"header\.(?<=\sheader\.)(?:d\s*=\s*|i\s*=\s*\S*@)([\w.-]+)"),
+    "dmarc": re.compile(r"header\.(?<=\sheader\.)from\s*=\s*(?:\S*@)?([\w.-]+)"),
 }
 
 
@@ -51,20 +52,19 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
     is_always_checked = "dmarc" in trust.checks or "spf" in trust.checks  # then the top header is the site's
     for place, results in enumerate(headers):
         for kind, value, about in results:
-            is_unsure |= value == "temperror"
+            # OpenDKIM writes a header only for signed mail. So beside no signature, a sender wrote it.
+            if kind == "dkim" and (place or not is_always_checked) and not _is_signed(fields):
+                continue
+            is_about_from = (about or (envelope_domain if kind == "spf" else domain)) == domain
+            is_unsure |= value == "temperror" and is_about_from  # a sender can break any other domain's DNS
             if kind == "dmarc":
                 # Under another checker's header, a pass may be a forgery that the checker left in place.
-                if about in (domain, "") and not (value == "pass" and place):
+                if is_about_from and not (value == "pass" and place):
                     dmarc = dmarc or value
-            elif value == "pass" and kind == "dkim" and (place or not is_always_checked):
-                # OpenDKIM writes a header only for signed mail. So beside no signature, a sender wrote it.
-                passed.update(
-                    [about] if about and any(name == "dkim-signature" for name, _ in fields) else []
-                )
             elif value == "pass" and about:
                 passed.add(about)
             elif kind == "spf" and value == "fail":
-                spf_fails |= (about or envelope_domain) == domain
+                spf_fails |= is_about_from
     if dmarc == "fail":
         return Checks("unsure" if is_unsure else "fail", frozenset(passed - {domain}))
     if domain and (dmarc == "pass" or domain in passed):
@@ -73,6 +73,10 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
 
 
 _UNCHECKED = Checks()
+
+
+def _is_signed(fields: Sequence[Field]) -> bool:
+    return "dkim-signature" in map(itemgetter(0), fields)
 
 
 def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Iterator[list[_Result]]:

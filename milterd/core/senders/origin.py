@@ -12,7 +12,7 @@ from milterd.core.senders.hops import Hop
 from milterd.core.senders.sender import Sender
 from milterd.core.text.domains import registered_domain
 
-_SIGNING_DOMAIN = re.compile(r"\bd=\s*([\w.-]{1,255})")
+_SIGNING_DOMAIN = re.compile(r"d=(?<!\wd=)\s*([\w.-]{1,255})")
 
 
 def origin_names(sender: Sender, links: Sequence[str]) -> list[str]:

@@ -10,14 +10,17 @@ from milterd.core.senders.checks import checks_of
 from milterd.core.senders.domains import own_domains
 from milterd.core.senders.hops import Hop, arrival_of, hop_before
 from milterd.core.settings import Trust
-from milterd.core.text.decoding import header_text, text_of
+from milterd.core.text.charsets import text_of
+from milterd.core.text.decoding import header_text
 from milterd.core.text.domains import ascii_host, registered_domain
 from milterd.core.text.message import Field
 
 MAX_VALUE = 2048  # of a header with addresses or message ids
 MAX_FORWARDINGS = 8
 
-_QUOTED_OR_COMMENT = re.compile(r'(?<!\\)(?:"(?:[^"\\]++|\\.)*+"(?!@)|\((?:[^()\\]++|\\.)*+\))', re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(
+    r'"(?<!\\")(?:[^"\\]++|\\.)*+"(?!@)|\((?<!\\\()(?:[^()\\]++|\\.)*+\)', re.DOTALL
+)
 _ADDRESS = re.compile(r"(?<![^\s<>,;:()])([^\s<>,;:@()]++)@([^\s<>,;:@()\"]++)")
 _LIST_ITEM = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^,;])++')
 _IN_ANGLES = re.compile(r"<([^<>]*+)>")
