@@ -19,9 +19,9 @@ from sklearn.svm import LinearSVC
 
 from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.models.margins import folds_of, smaller_class
-from milterd.evaluation.corpus import Corpus, Item
-from milterd.evaluation.filters import FEWEST, Scores
+from milterd.evaluation.corpus import FEWEST, Corpus, Item
 from milterd.evaluation.metrics import figures
+from milterd.evaluation.scores import Scores
 
 UNIT_LENGTH = ("svm", "blr")
 WINNOW_ROUNDS, WINNOW_STEP, WINNOW_COOLING, WINNOW_MARGIN = 30, 0.5, 0.5, 0.1

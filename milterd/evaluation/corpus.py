@@ -17,6 +17,7 @@ from milterd.core.text.terms import terms_of, terms_of_ids
 from milterd.core.text.words import word_hashes
 
 SEED = 2006
+FEWEST = 2  # of each class: one to learn from and one to hold out
 NO_WORDS = np.zeros(0, np.uint32)
 MAX_REPEATS = 10  # of a word that comes as a count
 

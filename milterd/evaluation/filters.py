@@ -8,24 +8,23 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from milterd.core.arrays import Floats, Terms
+from milterd.core.arrays import Terms
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
 from milterd.core.models import METHODS, SITE_MINIMUM, dtwc, ilm, method_named, pssf
-from milterd.core.models.dtwc_pools import Line, Selection
+from milterd.core.models.dtwc_pools import Selection
 from milterd.core.models.margins import smaller_class
 from milterd.core.models.types import Lesson, Model
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.scorer import Scorer
 from milterd.core.settings import Learning
-from milterd.evaluation.corpus import Corpus, Item
-from milterd.store.records import pack_model
+from milterd.evaluation.corpus import FEWEST, Corpus, Item
+from milterd.evaluation.scores import Scores
 
 POOLED = ("dtwc", "pssf1", "pssf2")
 SELF_TRAINED = ("nb-ssl", "me-ssl", "bw-ssl", "svm-ssl")
 BASELINES = ("nb", "me", "bw", "svm", "blr", *SELF_TRAINED)
 NAMES = (*METHODS, "ilm-unigram", *BASELINES)
-FEWEST = 2  # of each class: one to learn from and one to hold out
 
 
 class Options(NamedTuple):
@@ -33,18 +32,6 @@ class Options(NamedTuple):
     overlay_bytes: int = Learning().overlay_bytes
     as_served: bool = False  # the papers' methods with the daemon's minimums and size limit too
     starter: Model | None = None  # for the default method, while the site has few labels
-
-
-class Scores(NamedTuple):
-    margins: Floats  # above 0 for spam
-    pools: Floats | None = None  # shape (messages, 2): spam, ham
-    line: Line | None = None
-    model: Model | None = None  # the personal one if there is one, or else the site's
-
-    @property
-    def size(self) -> int:
-        """Of the model as it is stored, in bytes."""
-        return len(pack_model(self.model)) if self.model else 0
 
 
 class Filter(Protocol):

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from milterd.core.arrays import Mask
 from milterd.core.models.dtwc_pools import fit_line
-from milterd.evaluation.filters import Scores
 from milterd.evaluation.metrics import error_curve
 from milterd.evaluation.runs import Result, mean_figures
+from milterd.evaluation.scores import Scores
 from milterd.evaluation.tables import shown
 
 ERROR_RATES = np.geomspace(0.05, 100, 200)  # percent

@@ -11,8 +11,9 @@ from milterd.core.models import SITE_MINIMUM, pssf
 from milterd.core.models.dtwc_pools import Selection
 from milterd.core.settings import Learning
 from milterd.evaluation.corpus import Corpus
-from milterd.evaluation.filters import POOLED, CoreFilter, Filter, Options, Scores, train
+from milterd.evaluation.filters import POOLED, CoreFilter, Filter, Options, train
 from milterd.evaluation.metrics import Figures, figures
+from milterd.evaluation.scores import Scores
 
 TRAINING_SHARE = 0.2
 ROUNDS = 8

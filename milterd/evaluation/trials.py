@@ -15,8 +15,9 @@ from milterd.core.outcome import Verdict
 from milterd.core.settings import Settings
 from milterd.evaluation import formats, runs, summary
 from milterd.evaluation.corpus import Corpus, Item, refuse_mixture
-from milterd.evaluation.filters import Options, Scores
+from milterd.evaluation.filters import Options
 from milterd.evaluation.own_mail import Verdicts, read_own_mail, with_silence_as_ham
+from milterd.evaluation.scores import Scores
 from milterd.evaluation.site_replay import MOST_DAYS, Judged, SiteReplay, days_to_replay
 from milterd.evaluation.snapshot import snapshot
 from milterd.evaluation.tables import Table

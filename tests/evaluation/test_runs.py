@@ -8,9 +8,10 @@ import pytest
 from milterd.core.settings import Learning
 from milterd.evaluation import runs
 from milterd.evaluation.corpus import Corpus, Item
-from milterd.evaluation.filters import Options, Scores
+from milterd.evaluation.filters import Options
 from milterd.evaluation.formats import read_corpus
 from milterd.evaluation.own_mail import read_own_mail
+from milterd.evaluation.scores import Scores
 from milterd.mailboxes.paths import Mail
 from tests.evaluation import samples
 
