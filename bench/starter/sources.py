@@ -1,9 +1,10 @@
 """Where the starter's mail comes from, and how much each message counts. docs/starter.md has the credits.
 
 The starter learns only the text and the links. The headers of collected mail tell which collection it is
-from, and so would its markup, its charset and its attachments.
+from, and so would its markup, its charset, its attachments, and numbers such as the year.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -28,6 +29,7 @@ CACHE = Path.home() / ".cache" / "milterd-starter"
 # Real spam in other languages than English counts for less. Phishing copies real notices word for word,
 # and there are no real notices in those languages to set against it.
 UNMATCHED_SPAM = 0.25
+NUMBER = re.compile(r"\b\d+\b")
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
 
@@ -62,9 +64,9 @@ def _corpus(pattern: str) -> Callable[[Path], list[Mail]]:
 
 
 SOURCES = {
-    "spamassassin": Source(_corpus("spamassassin/*/*/*"), 0.2, parts=3),
+    "spamassassin": Source(_corpus("spamassassin/*/*/*"), 0.5, parts=3),
     **{
-        name: Source(partial(corpus_mail, f"{name}/*/*", every=3), 0.05)
+        name: Source(partial(corpus_mail, f"{name}/*/*", every=3), 0.15)
         for name in ("enron1", "enron3", "enron5")
     },
     "industrypack": Source(_corpus("today/lists/industrypack/*/*"), 0.4),
@@ -78,7 +80,7 @@ SOURCES = {
     "templates": Source(_corpus("today/bare/ham/templates/*"), 2, is_example=True),
     "written": Source(lambda _: written_mail(), 12, is_example=True, parts=4),
     **{
-        name: Source(lambda _, package=package: package.mail(CACHE), 0.15, is_example=True)
+        name: Source(lambda _, package=package: package.mail(CACHE), 0.08, is_example=True)
         for name, package in PACKAGES.items()
     },
     # The terms of these do not allow learning from them, or they are kept back as a check.
@@ -97,7 +99,8 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
     for mail in source.mail_in(corpora):
         message = read_message(mail.raw)
         message = message._replace(links=[*message.links, *mail.links])
-        terms = default.terms(Message(message.subject, message.body, links=message.links))
+        subject, text = (NUMBER.sub(" ", each) for each in (message.subject, message.body))
+        terms = default.terms(Message(subject, text, links=message.links))
         language = mail.language or (_language_of(message) if source.weight else "")
         is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)

@@ -97,6 +97,7 @@ def lived(maildirs: str, count: int | None, settings: Settings, report: Report, 
 
 def _locations(maildirs: str, settings: Settings, report: Report) -> list[Location]:
     if maildirs and ("%" not in maildirs or os.path.exists(maildirs)):
+        os.stat(maildirs)
         return [location_of(SOLE_USER, settings, maildirs)]
     if not (maildirs or settings.mailboxes.template or settings.imap.server):
         raise MilterdError(f"--maildirs needs a TEMPLATE, or {NO_SOURCE}")
