@@ -183,7 +183,7 @@ def test_a_mailbox_is_dropped_30_days_after_it_went_but_not_with_its_whole_domai
 def test_a_message_that_breaks_the_reader_costs_only_itself(site, monkeypatch, module, step):
     read = getattr(module, step)
     site.maildir(ANN).fill([*messages("work", 20), SECRET, b"", *messages("pills", 20)])
-    monkeypatch.setattr(module, step, lambda raw: 1 / 0 if raw == SECRET else read(raw))
+    monkeypatch.setattr(module, step, lambda raw, *more: 1 / 0 if raw == SECRET else read(raw, *more))
     done = run_all(site)
     assert "messages=40 updated=1 " in done.out
     assert done.err.count("skipped after an internal error") == 1
