@@ -2,6 +2,8 @@
 
 import base64
 import random
+import struct
+import zlib
 
 PAYLOAD = b"Claim your jackpot winnings from our pharmacy"
 HEAD = b"From: sender@example.com\nSubject: hostile\n"
@@ -90,4 +92,109 @@ HOSTILE = {
     "base64 of padding": lambda: mixed(
         b"Content-Transfer-Encoding: base64\n\n" + b"a=" * (5 * MB), encoded(PAYLOAD)
     ),
+}
+
+
+def attached(content, content_type):
+    return mixed(encoded(PAYLOAD), encoded(content, content_type))
+
+
+def many_attached(content, content_type, count):
+    return mixed(encoded(PAYLOAD), *[encoded(content, content_type)] * count)
+
+
+def between(padding):
+    return page(padding + b"<p>" + PAYLOAD + b"</p>" + padding)
+
+
+def numbered(pattern, count):
+    return b"".join(pattern % ((n,) * pattern.count(b"%d")) for n in range(count))
+
+
+def object_stream(content):
+    return b"1 0 obj<</Type/ObjStm/Filter/FlateDecode>>stream\n%b\nendstream endobj\n" % zlib.compress(
+        content
+    )
+
+
+def tnef(*attributes):
+    records = (struct.pack("<BII", 1, kind, len(data)) + data + b"\0\0" for kind, data in attributes)
+    return b"\x78\x9f\x3e\x22\1\0" + b"".join(records)
+
+
+def mapi(name, value, kind=0x102):
+    """A TNEF attribute with one property."""
+    return 0x69003, struct.pack("<IHHII", 1, kind, name, 1, len(value)) + value + bytes(-len(value) % 4)
+
+
+def signed(pieces):
+    """S/MIME as streaming signers write it: in pieces, with open lengths."""
+    start = "3080 06092a864886f70d010702 a080 3080 020101 3100 3080 06092a864886f70d010701 a080 2480"
+    return (
+        bytes.fromhex(start)
+        + b"".join(b"\4\x82" + len(each).to_bytes(2) + each for each in pieces)
+        + bytes(6)
+    )
+
+
+def encoded_in_itself(depth):
+    raw = plain(salad(MB // 4))
+    for _ in range(depth):
+        raw = encoded(raw, b"message/rfc822")
+    return raw
+
+
+HOSTILE |= {
+    "2,000 parts of base64 padding": lambda: mixed(
+        encoded(PAYLOAD), *[b"Content-Transfer-Encoding: base64\n\n" + b"A=" * 2300] * 2000
+    ),
+    "9 MB of hidden words all round": lambda: between(b"<div hidden>%b</div>" % salad(9 * MB // 2)),
+    "hidden elements all round": lambda: between(
+        b"<div hidden>%b</div>" % numbered(b"<p>word%d</p>", 100_000)
+    ),
+    "words hidden by a sheet all round": lambda: between(
+        b"<style>.k{display:none}</style><p class=k>%b</p>" % salad(2 * MB)
+    ),
+    "ever-different styles": lambda: page(PAYLOAD + numbered(b'<i style="color:rgb(%d 0 0)">x</i>', 200_000)),
+    "one huge style": lambda: page(
+        PAYLOAD + b'<i style="%b">x' % numbered(b"color:hsl(%d,9%%,9%%);", 20_000)
+    ),
+    "a tag of a million attributes": lambda: page(PAYLOAD + b"<i hidden" + b" a" * 2_000_000 + b">"),
+    "rules for every element": lambda: page(
+        b"<style>%b</style>" % numbered(b"* * :not(.a%d){opacity:.9%d}", 2000)
+        + PAYLOAD
+        + numbered(b"<i id=%d>", 5000)
+    ),
+    "nested rules": lambda: page(PAYLOAD + b"<style>" + b"&&&&,a{color:red;" * 20_000 + b"</style>"),
+    "a long selector": lambda: page(
+        PAYLOAD + b"<style>" + b":a((" * 20_000 + b" " * 50_000 + b"{opacity:0}</style>"
+    ),
+    "stray end tags": lambda: page(PAYLOAD + b"<span hidden>" + b"<span>" * 50_000 + b"</i></td>" * 200_000),
+    "CSS variables": lambda: page(PAYLOAD + b" var(--a," * 200_000 + b"--" * 200_000),
+    "conditional comments": lambda: page(PAYLOAD + b"<!--[if mso]><xml><a href=x>y<![endif]-->" * 200_000),
+    "dotted words": lambda: plain(PAYLOAD + b" " + b"a.com/" * 100_000 + b"www." * 100_000),
+    "wrapped links": lambda: page(
+        PAYLOAD + numbered(b'<a href="//\xc3\xbc%d.example/?u=' + b"%%253A=//@" * 300 + b'">x</a>', 3000)
+    ),
+    "Japanese vendor characters": lambda: mixed(
+        encoded(PAYLOAD), *[b"Content-Type: text/plain; charset=iso-2022-jp\n\n\x1b$B" + b"-!" * 50_000] * 100
+    ),
+    "comments in labels": lambda: mixed(
+        encoded(PAYLOAD), *[b"Content-Type: a/b" + b"()" * 50_000 + b"\n"] * 100
+    ),
+    "messages encoded in each other": lambda: mixed(encoded(PAYLOAD), encoded_in_itself(10)),
+    "PDFs that inflate": lambda: many_attached(
+        b"%PDF-" + object_stream(b"/URI(" * 4 * MB) * 3, b"application/pdf", 100
+    ),
+    "a PDF of open streams": lambda: attached(b"%PDF-" + b"/ObjStm" * 400_000, b"application/pdf"),
+    "calendars": lambda: many_attached(b"SUMMARY:a\n b\n" * 100_000, b"text/calendar", 6),
+    "TNEF of tiny properties": lambda: many_attached(
+        tnef(*[mapi(0x1000, b"a")] * 80_000), b"application/ms-tnef", 3
+    ),
+    "RTF that inflates": lambda: many_attached(
+        tnef(mapi(0x1009, bytes(8) + b"LZFu" + bytes(4) + (b"\xff" + b"\0\x0f" * 8) * 4000)),
+        b"application/ms-tnef",
+        50,
+    ),
+    "S/MIME in tiny pieces": lambda: many_attached(signed([b"a"] * 500_000), b"application/pkcs7-mime", 3),
 }

@@ -11,6 +11,10 @@ class TooSlowError(Exception):
     """The message needs more work than the caller has patience for."""
 
 
+class OutOfWorkError(Exception):
+    """Ends a reader's work early. That reader catches it."""
+
+
 class Budget:
     __slots__ = ("_give_up_below", "left")
 

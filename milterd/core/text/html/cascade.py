@@ -9,7 +9,7 @@ few, and each remembers what a tag leads to, so most tags cost one look-up.
 
 from typing import TypeAlias
 
-from milterd.core.text.budget import Budget
+from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY, Settings
 from milterd.core.text.html.elements import Element, element_of
 from milterd.core.text.html.looks import Look, look_inside
@@ -26,18 +26,20 @@ _DOUBT: Settings = (("doubt", DOUBTFUL),)
 _OLD_TABLE: Settings = (("size", (16, 0)), ("color", Look().color))
 
 
-class OutOfWorkError(Exception):
-    """The page has used up the message's budget."""
-
-
 class Context:
-    __slots__ = ("bare", "entries", "looks", "sight", "waiting")
+    __slots__ = ("bare", "by_style", "entries", "is_strict", "keys", "looks", "sight", "waiting")
 
     def __init__(self, looks: tuple[Look, ...], bare: Look, waiting: frozenset[Progress]) -> None:
         self.looks = looks  # the first is a browser's, with no uncertain rule
         self.bare = bare  # without the style sheets
         self.waiting = waiting  # selectors that the next element may take further
         self.entries: dict[bytes, Entry] = {}
+        self.by_style: dict[Settings, tuple[Context, bool]] = {}
+        self.keys: set[str] = set()  # one of which an element needs to take a selector further
+        self.is_strict = False  # whether one waits for a child or a sibling, not just any descendant
+        for rule, done, _ in waiting:
+            self.keys.add(rule.compounds[done].keys[-1])
+            self.is_strict |= rule.compounds[done].combinator != " "
         best, worst = min(looks).sight, max(looks).sight
         if best == HIDDEN:
             self.sight = HIDDEN if bare.sight == HIDDEN else UNLIKELY
@@ -50,37 +52,58 @@ class Cascade:
         """`is_old` is for a page without a modern doctype, which browsers read in quirks mode."""
         self._rules, self._is_old, self._budget = sheet.rules, is_old, budget
         self._contexts: dict[tuple[tuple[Look, ...], Look, frozenset[Progress]], Context] = {}
+        self._keys = frozenset(sheet.rules)
         self.root = self._context((Look(),), Look(), frozenset())
 
     def enter(self, context: Context, tag: bytes) -> Entry:
         """For a tag that is not yet among the context's entries."""
-        if not self._budget.spend(12 + len(tag) / 100 + 5 * tag.count(b":") + tag.count(b" ")):
+        if not self._budget.spend(15 + len(tag) / 8):
             raise OutOfWorkError
         element = element_of(tag)
         normal, important = element.style
         own = element.built_in + normal + important
         matched: list[tuple[Rule, bool]] = []
         waiting, after = context.waiting, context
-        if waiting or not self._rules.keys().isdisjoint(element.keys):
+        if context.is_strict or not (
+            self._keys.isdisjoint(element.keys) and context.keys.isdisjoint(element.keys)
+        ):
             waiting, after = self._match(context, element, matched)
-        bare, breaks = look_inside(context.bare, own)
+        if matched or waiting is not context.waiting or (context.sight and element.name == "table"):
+            inside, breaks = self._inside(context, element, matched, waiting)
+        else:  # all depends on its own style
+            inside, breaks = context.by_style.get(own) or context.by_style.setdefault(
+                own, self._inside(context, element, matched, waiting)
+            )
+        entry = context.entries[tag] = (*element.kind, element.closer, inside, after, breaks, element)
+        return entry
+
+    def _inside(
+        self,
+        context: Context,
+        element: Element,
+        matched: list[tuple[Rule, bool]],
+        waiting: frozenset[Progress],
+    ) -> tuple[Context, bool]:
+        if not self._budget.spend(25):
+            raise OutOfWorkError
+        bare, breaks = look_inside(
+            context.bare, element.built_in + element.style.normal + element.style.important
+        )
         if matched or context.looks != (context.bare,) or (bare.sight and element.name == "table"):
             looks, breaks = self._looks(context, element, matched)
         else:
             looks = (bare,)
-        inside = self._context(looks, bare, waiting)
-        entry = context.entries[tag] = (*element.kind, element.closer, inside, after, breaks, element)
-        return entry
+        return self._context(looks, bare, waiting), breaks
 
     def forget(self) -> None:
         """Contexts refer to each other, so without this only the garbage collector would free them."""
         for context in self._contexts.values():
             context.entries.clear()
+            context.by_style.clear()
 
-    def _context(self, *key: object) -> Context:
-        if not (context := self._contexts.get(key)):  # type: ignore[arg-type]
-            context = self._contexts[key] = Context(*key)  # type: ignore[index, arg-type]
-        return context
+    def _context(self, looks: tuple[Look, ...], bare: Look, waiting: frozenset[Progress]) -> Context:
+        key = looks, bare, waiting
+        return self._contexts.get(key) or self._contexts.setdefault(key, Context(looks, bare, waiting))
 
     def _match(
         self, context: Context, element: Element, matched: list[tuple[Rule, bool]]
@@ -107,17 +130,20 @@ class Cascade:
                 else:
                     is_sibling = rule.compounds[done + 1].combinator in "+~"
                     (after if is_sibling else inside).append((rule, done + 1, is_sure))
-        following = frozenset(after)
-        if following != context.waiting:
-            context = self._context(context.looks, context.bare, following)
-        return frozenset(inside), context
+        following = context
+        if (later := frozenset(after)) != context.waiting:
+            following = self._context(context.looks, context.bare, later)
+        return context.waiting if (waiting := frozenset(inside)) == context.waiting else waiting, following
 
     def _looks(
         self, context: Context, element: Element, matched: list[tuple[Rule, bool]]
     ) -> tuple[tuple[Look, ...], bool]:
         matched.sort(key=lambda each: each[0].rank)
         ways = [_cascaded(element, [rule for rule, is_sure in matched if is_sure])]
-        if uncertain := [rule for rule, is_sure in matched if not is_sure]:
+        uncertain = [rule for rule, is_sure in matched if not is_sure]
+        if uncertain and not context.sight and not look_inside(context.looks[0], ways[0])[0].sight:
+            uncertain = [rule for rule in uncertain if not rule.is_harmless]
+        if uncertain:
             if not self._budget.spend(len(uncertain) * (3 * len(matched) + 10 * len(context.looks))):
                 raise OutOfWorkError
             ways += [

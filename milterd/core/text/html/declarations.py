@@ -26,8 +26,9 @@ STRING = r""""(?:[^"\\\n]++|\\.?)*+"?|'(?:[^'\\\n]++|\\.?)*+'?"""
 _URL = r"[uU][rR][lL]\((?!\s*+[\"'])[^)]*+\)?"
 _COMMENT = re.compile(rf"({STRING}|{_URL}|\\.)|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _PIECE = re.compile(rf"{STRING}|{_URL}|\\.|[;(){{}}\[\]]", re.DOTALL)
-_MAY_HOLD_SEMICOLON = re.compile(
-    r"""[^"'(\\{\[]*+(?>(?:(?:"[^";\n\\]*+"|'[^';\n\\]*+'|\([^;"'(\\{\[)]*+\))[^"'(\\{\[]*+)*)"""
+# A block without comments and escapes, in which every semicolon ends a declaration.
+_IS_SIMPLE = re.compile(
+    r"""(?>(?:[^"'(\\{\[/]++|/(?!\*)|"[^";\n\\]*+"|'[^';\n\\]*+'|\([^;"'(\\{\[)*]*+\))*)"""
 )
 _ESCAPE = re.compile(r"\\(?:([\da-fA-F]{1,6})\s?|(.))", re.DOTALL)
 _IMPORTANT = re.compile(r"!\s*important$")
@@ -71,18 +72,21 @@ class Declarations(NamedTuple):
 
 def declarations_of(block: str) -> Declarations:
     """Of a `style` attribute, or of what stands between a rule's braces."""
-    if "/*" in block:
-        block = without_comments(block)
-    parts = block.split(";") if _MAY_HOLD_SEMICOLON.fullmatch(block) else _split_with_care(block)
-    normal: Settings = ()
-    important: Settings = ()
+    parts = block.split(";") if _IS_SIMPLE.fullmatch(block) else _split_with_care(without_comments(block))
     if len(block) > MAX_CACHED:
-        parsed = [*filter(None, map(_parsed, parts))]
-        return Declarations(*(tuple({k: v for each in parsed for k, v in each[n]}.items()) for n in (0, 1)))
-    for more, more_important in filter(None, map(_cached, parts)):
-        normal += more
-        important += more_important
-    return Declarations(normal, important)
+        return _combined.__wrapped__(*filter(None, map(_parsed, parts)))
+    return _combined(*filter(None, map(_cached, parts)))
+
+
+@lru_cache(4096)
+def _combined(*each: Declarations) -> Declarations:
+    """A harmless size or margin only cancels an earlier one here. Kept, it would make most styles differ."""
+    normal = {name: value for one in each for name, value in one.normal}
+    important = {name: value for one in each for name, value in one.important}
+    return Declarations(
+        tuple([(name, value) for name, value in normal.items() if value or name not in _GEOMETRY]),
+        tuple([(n, value) for n, value in important.items() if value or n not in _GEOMETRY or normal.get(n)]),
+    )
 
 
 def without_comments(css: str) -> str:
@@ -291,6 +295,8 @@ _EFFECTS = {
     "mso-hide": ("$^", "^all$"),  # Outlook's own
 }
 EFFECTS = frozenset((*_EFFECTS, "text-indent", "margin-top", "margin-left", "doubt"))
+EXTENTS = ("width", "height", "max-width", "max-height", "line-height")
+_GEOMETRY = EFFECTS | {*EXTENTS, *_SIDES}
 _READERS: dict[str, Callable[[str], Settings]] = {
     "display": _display,
     "visibility": _visibility,

@@ -73,8 +73,18 @@ _BUILT_IN: dict[str, Settings] = {
     "text": (("display", "block"),),  # in SVG
     "button": (("size", (NORMAL_SIZE, 0)), ("display", "block")),
 }
+MAY_HIDE = {"dialog", "details"} | {
+    name for name, style in _BUILT_IN.items() if style[0][0] == "doubt" or style[0][1] == "none"
+}
 _PAINTED = (TABLE_PARTS | _names("table body marquee")) - {"caption"}
-_TARGETS = {"a": "href", "area": "href", "form": "action", "img": "src", "image": "src", "base": "href"}
+LINK_ATTRIBUTES = {
+    "a": "href",
+    "area": "href",
+    "form": "action",
+    "img": "src",
+    "image": "src",
+    "base": "href",
+}
 
 
 class Kind(NamedTuple):
@@ -110,7 +120,7 @@ class Element:
         self.built_in = _BUILT_IN.get(name, ())
         if name in _WITH_HINTS or not _HINTS.isdisjoint(attributes):
             self.built_in += _hints(name, attributes)
-        self.link = attributes.get(_TARGETS[name], "") if name in _TARGETS else ""
+        self.link = attributes.get(LINK_ATTRIBUTES[name], "") if name in LINK_ATTRIBUTES else ""
         self.keys = [name, "*"]  # under which a style sheet files the rules that may apply
         if "class" in attributes:
             self.keys += ["." + each for each in attributes["class"].lower().split()]

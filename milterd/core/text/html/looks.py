@@ -7,6 +7,7 @@ from milterd.core.text.html.colors import BLACK, UNKNOWN, WHITE, Color, contrast
 from milterd.core.text.html.declarations import (
     DOUBTFUL,
     EFFECTS,
+    EXTENTS,
     HIDDEN,
     NORMAL_SIZE,
     SHOWN,
@@ -17,8 +18,6 @@ from milterd.core.text.html.declarations import (
 # Below the first figure text cannot be read. Below the second, hardly.
 TINY, SMALL = 3, 6  # pixels
 NO_CONTRAST, LOW_CONTRAST = 20, 40  # #eee on white has 17, and #ccc has 51
-
-_EXTENTS = ("width", "height", "max-width", "max-height", "line-height")
 
 
 class Look(NamedTuple):
@@ -75,7 +74,7 @@ def _box(values: dict[str, Any], display: str) -> int:
     if values.get("positioned"):
         sights += [values.get(side, SHOWN) for side in ("top", "right", "bottom", "left")]
     if values.get("clips-x") or values.get("clips-y"):
-        smallest = max(values.get(name, SHOWN) for name in _EXTENTS)
+        smallest = max(values.get(name, SHOWN) for name in EXTENTS)
         # Sizes mean nothing to inline boxes and little to tables, but much can turn those into blocks.
         sights.append(min(smallest, DOUBTFUL) if display in ("inline", "table") else smallest)
     return int(max(sights, default=SHOWN))

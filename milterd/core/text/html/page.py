@@ -1,6 +1,7 @@
 """The text and links of an HTML page, sorted by how sure it is that the reader sees them.
 
     tokens.py  ->  tags and text
+    plain.py   ->  the text at once, if the page cannot hide any. Otherwise:
     tree.py    ->  which elements are open        (elements.py: what a tag means)
     cascade.py ->  how their text may look        (sheets.py, declarations.py, looks.py)
 
@@ -10,14 +11,14 @@ An HTML5 tree builder would do the first two, but is not linear: 20 KB of misnes
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
-from milterd.core.text.budget import Budget
-from milterd.core.text.html.cascade import Cascade, OutOfWorkError
+from milterd.core.text.budget import Budget, OutOfWorkError
+from milterd.core.text.html.cascade import Cascade
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY
 from milterd.core.text.html.elements import AT_GRID, IN_SVG, ONE_DEEPER, element_of
 from milterd.core.text.html.entities import unescaped, unescaped_attribute
+from milterd.core.text.html.plain import LINE, read_plainly
 from milterd.core.text.html.sheets import Sheet
 from milterd.core.text.html.tokens import tag_and_content, tokens_of, without_tags
 from milterd.core.text.html.tree import Tree, followed
@@ -25,17 +26,17 @@ from milterd.core.text.limits import both_ends
 
 MAX_ROUGH = 256 << 10  # bytes that are read without styles
 MAX_TEXT_BYTES = 2 << 20  # of each sight
+MAX_PLAIN_TOKENS = 30_000
 MAX_ADDRESS = 4096
-MAX_CACHED_SHEETS = 32 << 10
-WORK_A_CSS_BYTE = 1.2
+WORK_A_CSS_BYTE = 0.7
 
-_LINE = b"\0"  # stands for a line break until white space has been collapsed; pages lose their own
 _MODERN = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*+>\s*+)?<!doctype\s+html(?:\s*>|[^>]*?(?:xhtml|http))", re.I
 )
 _CONDITION = re.compile(
     rb"!(?:--)?\s*+(?:\[if[^\]]*+\]>?(?:<!(?:--)?\s*+)?(?:--)?>?\Z|(?:<!)?\[(endif)|(\[if))"
 )
+_OPENS_CONDITION = re.compile(rb"!(?:--)?\s*+\[if[^\]]*+\][>\s<!-]*+\Z")
 _NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
@@ -52,11 +53,12 @@ class Page(NamedTuple):
 
 def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
     """`runs_scripts` is for a page that opens in a browser, where nothing is surely hidden."""
-    page = page.replace(b"\0", b"")
-    reader = _Reader(budget, is_sure=not runs_scripts)
-    if b"var(" in page and budget.spend(len(page) / 5):
-        page, reader.is_sure = _with_variables_filled_in(page), False
+    page = page.replace(b"\0", b"").replace(b"\1", b" ").replace(b"\2", b" ")  # they serve as marks
+    has_variables = b"var(" in page and budget.spend(len(page) / 5)
+    if has_variables:
+        page = _with_variables_filled_in(page)
     tokens, rest = tokens_of(page, budget)
+    reader = _Reader(budget, is_sure=not (runs_scripts or has_variables))
     is_whole = reader.read(tokens, not _MODERN.match(page)) and not rest
     shown, doubtful, unlikely, hidden = reader.texts
     if rest:
@@ -87,6 +89,8 @@ class _Reader:
         last = tokens[-3] or tokens[-2] if len(tokens) > 1 and not tokens[-1] else b">"
         if not last.endswith(b"-->" if last.startswith(b"!--") else b">") or last.count(b"<") > 2:
             self._aside(UNLIKELY, last)  # browsers drop what never ends, but some clients repair it
+        if len(tokens) < MAX_PLAIN_TOKENS and self._read_plainly(tokens):
+            return True
         stream, cascade = iter([None, b"", *tokens]), None
         try:
             sheet, html, body = self._survey(tokens)
@@ -104,6 +108,16 @@ class _Reader:
         finally:
             if cascade:
                 cascade.forget()
+        return True
+
+    def _read_plainly(self, tokens: list[bytes]) -> bool:
+        specials = [*filter(None, tokens[2::3])]
+        if any(map(_OPENS_CONDITION.match, specials)) or not (plain := read_plainly(tokens)):
+            return False
+        self._budget.spend(50 + len(tokens) / 2)
+        self.texts[SHOWN], self.links[SHOWN] = [plain[0]], plain[1]
+        for special in specials:
+            self._special(special, SHOWN, in_svg=False)
         return True
 
     def _survey(self, tokens: list[bytes]) -> tuple[Sheet, bytes, bytes]:
@@ -124,11 +138,14 @@ class _Reader:
                 media = attributes.get("media", "").lower() if is_css else "unknown"
                 sheets.append((media, css.decode("utf-8", "replace")))
                 self.is_sure &= b"keyframes" not in css
-        is_short = sum(len(media) + len(css) for media, css in sheets) <= MAX_CACHED_SHEETS
-        sheet = (_cached_sheet if is_short else Sheet)(tuple(sheets))
+        html, body = b" ".join(roots[b"html"]) + b">", b" ".join(roots[b"body"]) + b">"
+        markup = b" ".join([html, body, *filter(None, {*tokens[1::3]})]) if sheets else b""
+        if not self._budget.spend(len(markup) / 30 + markup.count(b"&#")):
+            raise OutOfWorkError
+        sheet = Sheet(sheets, markup.decode("utf-8", "replace"), self._budget)
         if sheet.texts:
             self._aside(DOUBTFUL, " ".join(sheet.texts).encode())
-        return sheet, b" ".join(roots[b"html"]) + b">", b" ".join(roots[b"body"]) + b">"
+        return sheet, html, body
 
     def _walk(self, stream: Iterator[bytes], cascade: Cascade, tree: Tree, html: bytes, body: bytes) -> None:
         """The one loop over all tags, so it keeps the open frame's fields in local names."""
@@ -163,13 +180,13 @@ class _Reader:
                         if gap:
                             is_new_line = True
                             if element.name == "blockquote" and not context.sight:
-                                shown.append(_LINE + b"> ")
+                                shown.append(LINE + b"> ")
                                 is_new_line = False
                     elif element.link:  # a picture
                         links[inside.sight or least][element.link] = links[inside.sight or least][link] = None
                         text = text if inside.sight else b" " + text
                     elif gap:
-                        texts[inside.sight or least].append(_LINE)
+                        texts[inside.sight or least].append(LINE)
             if not text:
                 continue
             if text.isspace():
@@ -181,9 +198,9 @@ class _Reader:
                 closer, state, context, link, breaks, _, outer = frame = tree.before_text(frame)
             sight = context.sight or least
             if is_new_line:
-                texts[last].append(_LINE)
-                if last and shown and shown[-1] is not _LINE:
-                    shown.append(_LINE)
+                texts[last].append(LINE)
+                if last and shown and shown[-1] is not LINE:
+                    shown.append(LINE)
                 is_new_line = False
             if sight and (sight != last or sight == HIDDEN or context.looks[0].box == HIDDEN):
                 texts[sight].append(b" ")
@@ -214,7 +231,6 @@ class _Reader:
 
 _NEVER_SHOWN = (b"style", b"scrip", b"title", b"html", b"body")
 _HREF = re.compile(r"href=[\"']?([^\s\"'>]++)")
-_cached_sheet = lru_cache(128)(Sheet)
 
 
 def _roughly(markup: bytes, budget: Budget) -> bytes:
@@ -226,7 +242,7 @@ def _text(pieces: list[bytes], budget: Budget) -> str:
     data = both_ends(b"".join(pieces), MAX_TEXT_BYTES)
     if not budget.spend(len(data) / 50 + data.count(b"&")):
         data = both_ends(data, MAX_ROUGH // 4)
-    data = b" ".join(data.split()).replace(b"\0 ", _LINE).replace(_LINE, b"\n")
+    data = b" ".join(data.split()).replace(b"\0 ", LINE).replace(LINE, b"\n")
     text = data.decode("utf-8", "replace").strip()
     return unescaped(text) if "&" in text else text
 

@@ -5,10 +5,11 @@ more, such as the screen's width or `:nth-child()`, is uncertain: it may apply o
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.declarations import (
     MAX_CACHED,
     STRING,
@@ -18,6 +19,7 @@ from milterd.core.text.html.declarations import (
     without_comments,
 )
 from milterd.core.text.html.elements import Element
+from milterd.core.text.html.entities import unescaped_attribute
 
 NO, MAYBE, YES = range(3)
 
@@ -28,13 +30,22 @@ _SIMPLE = re.compile(
     r"|(::?[\w-]++)(\((?:[^()]++|\([^()]*+\))*+\))?|(.)",
     re.ASCII | re.DOTALL,
 )
+_CLASS, _ID = (
+    re.compile(rf"""{name}\s*+=\s*+(?=("[^"]*+|'[^']*+|[^\s>]{{0,200}}+))""") for name in ("class", "id")
+)
+_WORD = re.compile(r"[\w-]+", re.ASCII)
+_FIRST_NAME = re.compile(r",(?:[\w\s>+~*-]*+[.#]([\w-]++)(?!\\))?", re.ASCII)  # of each selector in a list
 _QUOTED = re.compile(rf"{STRING}|\\.|url\([^)]*+", re.DOTALL)
+_NO_QUOTED_STRUCTURE = re.compile(r"""[^"'\\]*+(?>(?:(?:"[^"{};\\\n]*+"|'[^'{};\\\n]*+')[^"'\\]*+)*)""")
 _NO_STRUCTURE = str.maketrans("{};", "___")
 _BLOCK = re.compile(r"([^{}]*+)(?:\{([^{}]*+)(?:\}|\Z)|([{}])|\Z)")
 _CONTENT = re.compile(rf"content\s*+:\s*+({STRING})")
 _EVERY_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:screen|all)?\s*+")
 _NO_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:print|speech)\s*+")
 _DARK_MODE = re.compile(r"[\s(]*+(?:screen\s+and\s*\(\s*)?prefers-color-scheme\s*:\s*dark[\s)]*+")
+_HARMLESS = frozenset(declarations_of("font-size:medium;visibility:visible;opacity:1").normal) | {
+    ("display", each) for each in ("block", "inline", "inline-block", "table")
+}
 _COLORS = ("color", "fill", "background", "picture")
 _NOT_AT_FIRST_SIGHT = (
     ":hover",
@@ -76,28 +87,41 @@ class Compound(NamedTuple):
 class Selector(NamedTuple):
     compounds: tuple[Compound, ...]
     specificity: int
+    names: frozenset[str]  # the words of its classes and ids
 
 
 class Rule:
-    __slots__ = ("compounds", "declarations", "is_certain", "rank")
+    __slots__ = ("compounds", "declarations", "is_certain", "is_harmless", "rank")
 
     def __init__(self, selector: Selector, declarations: Declarations, is_certain: bool, order: int) -> None:
         self.compounds, self.rank = selector.compounds, (selector.specificity, order)
         self.declarations, self.is_certain = declarations, is_certain
+        # Most rules for small screens can only make a difference to text that is hidden.
+        self.is_harmless = _HARMLESS.issuperset(declarations.normal + declarations.important)
 
 
 class Sheet:
-    """All the style sheets of a page, given as their `media` and their text."""
+    """All the style sheets of a page, given as their `media` and their text.
 
-    def __init__(self, sheets: tuple[tuple[str, str], ...]) -> None:
+    Templates bring many rules that the page has no use for. `markup` is its tags, to rule those out.
+    """
+
+    def __init__(self, sheets: Sequence[tuple[str, str]], markup: str, budget: Budget) -> None:
         self.rules: dict[str, list[Rule]] = {}
         self.texts: list[str] = []  # that `content:` adds to the page
-        order = 0
+        markup, order = unescaped_attribute(markup).lower() if "&#" in markup else markup.lower(), 0
+        values = " ".join(_CLASS.findall(markup) + _ID.findall(markup))
+        used = {*_WORD.findall(unescaped_attribute(values) if "&" in values else values)}
         for media, css in sheets:
             if "content" in css:
                 self.texts += [unescaped(text[1:-1]) for text in _CONTENT.findall(css)]
             for selectors, block, condition in _blocks(css, _condition("@media " + media)):
+                names = _FIRST_NAME.findall("," + selectors.lower())
+                if "" not in names and used.isdisjoint(names):
+                    continue
                 is_short = len(block) + len(selectors) <= MAX_CACHED
+                if not budget.spend(20 + len(block) + 3 * len(selectors)):
+                    raise OutOfWorkError
                 declarations = _cached_declarations(block) if is_short else declarations_of(block)
                 if condition == "dark":  # where every colour changes together
                     declarations = Declarations(
@@ -107,16 +131,22 @@ class Sheet:
                     continue
                 parsed, is_valid = _cached_selectors(selectors) if is_short else _selectors(selectors)
                 for selector in parsed:
-                    order += 1
-                    rule = Rule(selector, declarations, is_valid and condition == "always", order)
-                    self.rules.setdefault(selector.compounds[0].keys[-1], []).append(rule)
+                    texts = [
+                        value or name for each in selector.compounds for name, _, value in each.attributes
+                    ]
+                    if texts and not budget.spend(len(texts) * len(markup) / 500):
+                        raise OutOfWorkError
+                    if used >= selector.names and all(text in markup for text in texts):
+                        order += 1
+                        rule = Rule(selector, declarations, is_valid and condition == "always", order)
+                        self.rules.setdefault(selector.compounds[0].keys[-1], []).append(rule)
 
 
 def _blocks(css: str, condition: str) -> Iterator[tuple[str, str, str]]:
     """Each rule's selectors, its declarations, and when it applies."""
     if "/*" in css:
         css = without_comments(css)
-    if any(mark in css for mark in "\"'\\"):
+    if not _NO_QUOTED_STRUCTURE.fullmatch(css):
         css = _QUOTED.sub(lambda found: found[0].translate(_NO_STRUCTURE), css)
     around: list[tuple[str, str]] = []
     parent, follows_fault = "", False  # the selectors of the rule that this one is nested in
@@ -192,7 +222,8 @@ def _selectors(text: str) -> tuple[tuple[Selector, ...], bool]:
             is_valid, can_match = is_valid and not is_empty, can_match and not is_empty
             names, attributes, leading, is_exact, is_empty = [], [], mark or " ", True, True
             if mark == ",":
-                selectors += [Selector(tuple(compounds), specificity)] * can_match
+                words = _WORD.findall(" ".join(name for each in compounds for name in each.spellings).lower())
+                selectors += [Selector(tuple(compounds), specificity, frozenset(words))] * can_match
                 compounds, specificity, leading, can_match = [], 0, " ", True
     return tuple(selectors), is_valid
 

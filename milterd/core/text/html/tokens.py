@@ -44,7 +44,7 @@ def tokens_of(page: bytes, budget: Budget) -> tuple[list[bytes], bytes]:
     """The list, and the rest of the page that the budget did not reach."""
     tokens, allowed = [page], budget.grant(page.count(b"<"), WORK_A_TOKEN)
     while allowed > 0:
-        count = min(allowed, TOKENS_AT_ONCE + len(tokens) // 12)
+        count = min(allowed, TOKENS_AT_ONCE + len(tokens) // 30)
         more = _TOKEN.split(tokens.pop(), count)
         tokens += more
         if len(more) <= 3 * count:

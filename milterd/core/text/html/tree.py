@@ -8,9 +8,9 @@ and formatting that carries on after its block has ended. Each step along the ch
 from collections.abc import Container
 from typing import Any, TypeAlias
 
-from milterd.core.text.budget import Budget
+from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html import elements as el
-from milterd.core.text.html.cascade import Cascade, Context, OutOfWorkError
+from milterd.core.text.html.cascade import Cascade, Context
 from milterd.core.text.html.elements import Element, element_of
 
 # The end tag that simply closes it, the tree's state, the context, the link that its text belongs to,
@@ -43,7 +43,7 @@ class Tree:
 
     def take(self, frame: Frame, element: Element) -> tuple[Frame, bool]:
         """The frame after a tag, and whether the caller still has to open the element."""
-        self._pay(3)
+        self._pay(5)
         name = element.name
         if name[0] == "/":
             return self._end(frame, name[1:]), False
