@@ -84,7 +84,7 @@ HOSTILE = {
     "links": lambda: plain(b"".join(b"http://h%d.example " % n for n in range(200_000)) + PAYLOAD),
     "NUL bytes": lambda: b"Subject: \0\0\n" + plain(b"\0" * MB + PAYLOAD),
     "invalid charset": lambda: plain(
-        b"\xff\xfe\x81" * MB + b" " + PAYLOAD, b'text/plain; charset="\xff\0/../x"'
+        b"\x81\xff\xfe" * MB + b" " + PAYLOAD, b'text/plain; charset="\xff\0/../x"'
     ),
     "undecodable text": lambda: plain(
         salad(2 * MB).translate(bytes(range(128, 256)) * 2) + b"  " + PAYLOAD, b"text/plain; charset=big5"
@@ -197,4 +197,13 @@ HOSTILE |= {
         50,
     ),
     "S/MIME in tiny pieces": lambda: many_attached(signed([b"a"] * 500_000), b"application/pkcs7-mime", 3),
+}
+# Where the payload is attached, or the budget ends before it is known to be shown.
+ONLY_DOUBTFUL = {
+    "100 MB of HTML tags",
+    "attached messages 10,000 deep",
+    "rules for every element",
+    "nested rules",
+    "a long selector",
+    "conditional comments",
 }

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from webencodings.labels import LABELS
 
-MAX_REPAIRED = 128 << 10  # bytes of Japanese text, in which each vendor's character costs a call
+MAX_REPAIRED = 64 << 10  # bytes of Japanese text, in which each vendor's character costs a call
 
 _PYTHON_NAMES = {
     "big5": "big5hkscs",
@@ -29,6 +29,8 @@ _MARKS = (
     (b"\xff\xfe", "utf-16"),
     (b"\xfe\xff", "utf-16"),
 )
+_JAPANESE = ("iso2022_jp_ext", "euc-jp")
+_WIDE = ("utf-16", "utf_16", "utf-32", "utf_32")
 _WESTERN = frozenset(("", "us-ascii", "iso-8859-1", "iso-8859-15", "windows-1252"))
 _META = re.compile(
     rb"""<(?:!--.*?(?:-->|\Z)|(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*+=\s*+["']?\s*+([\w:.-]{1,40}))""",
@@ -53,19 +55,22 @@ def codec_for(label: str) -> str:
     return codec if codec.startswith((*_ALSO_IN_MAIL, "cp125", "utf_16")) and codec != "cp875" else ""
 
 
+def decoding_work(data: bytes, charset: str) -> float:
+    """At worst, for the budget."""
+    codec = codec_for(charset)
+    if codec in _JAPANESE and len(data) <= MAX_REPAIRED:
+        return 2 * len(data)
+    return len(data) / (80 if codec != "utf-8" and not data.isascii() else 1000)
+
+
 def text_of(data: bytes, charset: str = "") -> str:
     """A byte-order mark overrules the label. With neither, text is UTF-8 if it can be, else Windows-1252."""
     codec = codec_for(charset) if charset else ""
     if data[:1] in b"\xef\xfe\xff" and (marked := [name for mark, name in _MARKS if data.startswith(mark)]):
         codec = marked[0]
-    elif (
-        codec.startswith(("utf-16", "utf_16", "utf_32"))
-        and data.isascii()
-        and b"\0" not in data
-        and b" " in data
-    ):
-        codec = ""  # a false label, to blind filters
-    if codec in ("iso2022_jp_ext", "euc-jp"):
+    if codec.startswith(_WIDE) and b"\0" not in data and b" " in data and data[2:].isascii():
+        codec = ""  # a false label or mark, to blind filters
+    if codec in _JAPANESE:
         data = data.replace(b"\x0e", b"\x1b(I").replace(b"\x0f", b"\x1b(B") if codec != "euc-jp" else data
         return data.decode(codec, "milterd-windows-jis" if len(data) <= MAX_REPAIRED else "replace")
     if codec:
@@ -89,7 +94,7 @@ def page_charset(page: bytes, label: str) -> str:
         return label
     named = (name.decode().lower() for name in _META.findall(page, 0, 64 << 10) if name)
     found = next(filter(codec_for, named), label)
-    return "utf-8" if codec_for(found).startswith(("utf-16", "utf_16", "utf_32")) else found
+    return "utf-8" if codec_for(found).startswith(_WIDE) else found
 
 
 def _windows_jis(error: UnicodeError) -> tuple[str, int]:

@@ -8,7 +8,7 @@ and the body is read first, so that nothing else can use up its budget.
 import re
 
 from milterd.core.text.budget import Budget
-from milterd.core.text.charsets import codec_for, page_charset, text_of, utf8_of
+from milterd.core.text.charsets import decoding_work, page_charset, text_of, utf8_of
 from milterd.core.text.content_type import Label, label_of
 from milterd.core.text.decoding import BASE64, header_text, headers_text, rejoined, transfer_decoded
 from milterd.core.text.limits import both_ends, fair_shares, without_filler
@@ -140,8 +140,8 @@ class _Reader:
         if label.media_type == "text/html":
             return self._read_page(content, label.charset, role)
         content = both_ends(content, MAX_TEXT_BYTES)
-        if not self._budget.spend(len(content) / 20):
-            content = both_ends(content, 1024)
+        if not self._budget.spend(len(content) / 20 + decoding_work(content, label.charset)):
+            return self.doubtful.append(text_of(both_ends(content, 1024)))
         self.charset = self.charset or label.charset
         text = text_of(rejoined(content) if label.is_flowed else content, label.charset)
         return (self.doubtful if role else self.shown).append(text)
@@ -151,8 +151,8 @@ class _Reader:
 
         charset = page_charset(content, label)
         self.charset = self.charset or charset
-        if codec_for(charset) != "utf-8" and not content.isascii():
-            content = both_ends(content, max(self._budget.grant(len(content), 0.03), 1024))
+        if not self._budget.spend(decoding_work(content, charset)):
+            content, charset = both_ends(content, MAX_ASIDE_BYTES // 16), ""
         page = read_page(utf8_of(content, charset), self._budget, runs_scripts=role == Role.ATTACHED)
         shown, doubtful, unlikely = page.texts
         for text, texts in (
@@ -201,7 +201,8 @@ class _Reader:
             from milterd.core.text.formats.calendar import calendar_text, unfolded
 
             content = both_ends(content, max(budget.grant(len(content), 0.2), 1024))
-            text, page = calendar_text(text_of(unfolded(content), label.charset))
+            charset = label.charset if budget.spend(decoding_work(content, label.charset)) else ""
+            text, page = calendar_text(text_of(unfolded(content), charset))
             self.doubtful.append(text)
             if page:
                 self._read_page(page.encode("utf-8", "replace"), "utf-8", Role.ALTERNATIVE)

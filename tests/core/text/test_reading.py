@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milterd.core.text.reading import MAX_TEXT, read_message
+from milterd.core.text.reading import MAX_DOUBTFUL, MAX_TEXT, read_message
 from milterd.core.text.terms import MAX_TERMS, named_terms, terms_of
-from tests.hostile_mail import HOSTILE, PAYLOAD, encoded, mixed, page, plain
+from tests.hostile_mail import HOSTILE, ONLY_DOUBTFUL, PAYLOAD, encoded, mixed, page, plain
 
 
 def words(raw):
@@ -154,7 +154,8 @@ def test_delivery_and_storage_do_not_change_the_terms(raw, stored):
 @pytest.mark.parametrize("name", HOSTILE)
 def test_hostile_mail_hides_nothing_and_stays_in_bounds(name):
     message = read_message(HOSTILE[name]())
-    assert PAYLOAD.decode().lower() in message.body.lower()
+    assert PAYLOAD.decode() in (message.doubtful if name in ONLY_DOUBTFUL else message.body)
+    assert len(message.doubtful) <= MAX_DOUBTFUL
     assert len(message.body) <= MAX_TEXT
     assert len(terms_of(message)) <= MAX_TERMS
 

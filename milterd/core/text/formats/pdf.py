@@ -23,6 +23,8 @@ _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|\r?\n|\r|(.))", re.DOTALL)
 
 
 def pdf_addresses(pdf: bytes, budget: Budget) -> list[str]:
+    if not budget.spend(len(pdf) / 500 + 10 * pdf.count(b"/ObjStm")):
+        return []
     sources, room = [pdf], MAX_INFLATED
     for found in islice(_OBJECT_STREAM.finditer(pdf), MAX_STREAMS):
         end = pdf.find(b"endstream", found.end())
@@ -35,7 +37,7 @@ def pdf_addresses(pdf: bytes, budget: Budget) -> list[str]:
             continue
         room -= len(sources[-1])
     source = b"\n".join(sources)
-    if not budget.spend(len(source) / 100 + source.count(b"/ObjStm") * 10):
+    if not budget.spend(len(source) / 100):
         return []
     actions = [*islice(_URI.finditer(source), MAX_ADDRESSES)]
     if any(found[3] for found in actions) and budget.spend(

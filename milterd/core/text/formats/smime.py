@@ -15,7 +15,7 @@ def signed_content(data: bytes, budget: Budget) -> bytes:
     position, length = _header(data, start)
     end = len(data) if length is None else min(position + length, len(data))
     pieces = []
-    while position < end and budget.spend(1):
+    while position < end and budget.spend(1.5):
         tag = data[position]
         position, length = _header(data, position)
         if tag == _OCTETS and length is not None:

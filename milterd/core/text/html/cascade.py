@@ -26,6 +26,15 @@ _DOUBT: Settings = (("doubt", DOUBTFUL),)
 _OLD_TABLE: Settings = (("size", (16, 0)), ("color", Look().color))
 
 
+def work_of(tag: bytes) -> int:
+    """What makes a tag dearer than its length says: functions in its style, and a great many parts."""
+    return 40 * tag.count(b"(") + (0 if len(tag) < 1000 else 20 * tag.count(b":") + _gaps_in(tag))
+
+
+def _gaps_in(tag: bytes) -> int:
+    return len(tag) - len(tag.translate(None, b" \t\r\n\f/\"';"))
+
+
 class Context:
     __slots__ = ("bare", "by_style", "entries", "is_strict", "keys", "looks", "sight", "waiting")
 
@@ -57,7 +66,7 @@ class Cascade:
 
     def enter(self, context: Context, tag: bytes) -> Entry:
         """For a tag that is not yet among the context's entries."""
-        if not self._budget.spend(15 + len(tag) / 8):
+        if not self._budget.spend(25 + len(tag) / 8 + work_of(tag)):
             raise OutOfWorkError
         element = element_of(tag)
         normal, important = element.style
@@ -84,7 +93,7 @@ class Cascade:
         matched: list[tuple[Rule, bool]],
         waiting: frozenset[Progress],
     ) -> tuple[Context, bool]:
-        if not self._budget.spend(25):
+        if not self._budget.spend(35):
             raise OutOfWorkError
         bare, breaks = look_inside(
             context.bare, element.built_in + element.style.normal + element.style.important

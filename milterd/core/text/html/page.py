@@ -114,7 +114,7 @@ class _Reader:
         specials = [*filter(None, tokens[2::3])]
         if any(map(_OPENS_CONDITION.match, specials)) or not (plain := read_plainly(tokens)):
             return False
-        self._budget.spend(50 + len(tokens) / 2)
+        self._budget.spend(50 + len(tokens) / 2 + 20 * len(plain[1]))
         self.texts[SHOWN], self.links[SHOWN] = [plain[0]], plain[1]
         for special in specials:
             self._special(special, SHOWN, in_svg=False)

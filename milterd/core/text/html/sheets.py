@@ -120,7 +120,7 @@ class Sheet:
                 if "" not in names and used.isdisjoint(names):
                     continue
                 is_short = len(block) + len(selectors) <= MAX_CACHED
-                if not budget.spend(20 + len(block) + 3 * len(selectors)):
+                if not budget.spend(20 + len(block) + 40 * block.count("(") + 3 * len(selectors)):
                     raise OutOfWorkError
                 declarations = _cached_declarations(block) if is_short else declarations_of(block)
                 if condition == "dark":  # where every colour changes together
