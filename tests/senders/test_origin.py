@@ -14,7 +14,7 @@ from tests.senders.mail import CHECKED, ELSEWHERE, HOME, ID, hop, mail, results,
 BY = "by mx.example.com"
 AT = "203.0.113.5"
 AR = f"Authentication-Results: {ID};"
-SIGNED = "DKIM-Signature: v=1; d=partner.example; b=x\n"
+SIGNED = "DKIM-Signature: v=1; a=rsa-sha256; d=partner.example;\n\ts=s; t=1; h=from; bh=YQ==; b=YQ==\n"
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,9 @@ def test_an_address_in_the_name_is_not_the_address(value, name, address):
         (HOME + results("pass").replace(ID, f"{ID}.evil.example"), "none"),
         (HOME + results("pass").replace(ID, f"{ID.upper()}/4F12 1"), "pass"),
         (HOME + results("temperror"), "unsure"),
+        (f"{HOME}{AR} dmarc=pass header.from=partner.example\n{SIGNED}", "pass"),
+        (f"{HOME}{AR} dmarc=pass header.from=partner.example\n{SIGNED}DKIM-Signature: x\n", "none"),
+        (HOME + results("fail").replace("dkim=none", "dkim=temperror header.d=evil.example"), "fail"),
         (HOME + results("pass") + "From: x@evil.example\n", "none"),
         (f"{HOME}{AR} none\n{results('pass')}", "none"),
         (f"{HOME}{AR} dkim=fail\n{AR} dkim=pass header.d=partner.example\n{SIGNED}", "none"),

@@ -124,16 +124,16 @@ def behind(site, start_daemon, start_postfix):
 
 
 FORGED_RESULTS = (
-    results("pass", "example.org")
+    f"Authentication-Results: {ID}; dkim=pass header.d=example.org; not well = formed (\n"
     + f"Authentication-Results: {ID}; dmarc=pass header.from=example.org\n"
-    + f"Authentication-Results: {ID}; dkim=pass header.d=example.org; not=well (formed\n"
+    + results("pass", "example.org")
 ).replace("\n", "\r\n")
 
 
 def test_behind_opendkim(behind):
     send = behind(opendkim, 'checks = ["dkim"]')
     assert send(signed(letter()), FROM_ELSEWHERE) == "No correspondent"
-    for raw in (letter(), signed(letter()) + b"changed\r\n"):
+    for raw in (letter(), signed(letter()) + b"changed\r\n", b"DKIM-Signature: x\r\n" + letter()):
         assert send(FORGED_RESULTS.encode() + raw, FROM_ELSEWHERE) == "Yes"
 
 

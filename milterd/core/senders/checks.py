@@ -9,9 +9,9 @@ A checker that writes several kinds in one header has said all: no other header 
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
 from typing import Literal, NamedTuple
 
+from milterd.core.senders.signatures import is_given_up, is_verified
 from milterd.core.settings import Trust
 from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Field
@@ -52,14 +52,15 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
     is_always_checked = "dmarc" in trust.checks or "spf" in trust.checks  # then the top header is the site's
     for place, results in enumerate(headers):
         for kind, value, about in results:
-            # OpenDKIM writes a header only for signed mail. So beside no signature, a sender wrote it.
-            if kind == "dkim" and (place or not is_always_checked) and not _is_signed(fields):
+            if kind == "dkim" and (place or not is_always_checked) and not is_verified(fields):
                 continue
             is_about_from = (about or (envelope_domain if kind == "spf" else domain)) == domain
             is_unsure |= value == "temperror" and is_about_from  # a sender can break any other domain's DNS
             if kind == "dmarc":
                 # Under another checker's header, a pass may be a forgery that the checker left in place.
-                if is_about_from and not (value == "pass" and place):
+                # And OpenDMARC, which writes a header of its own, believes whatever OpenDKIM leaves.
+                is_doubtful = value == "pass" and (place or (len(results) == 1 and is_given_up(fields)))
+                if is_about_from and not is_doubtful:
                     dmarc = dmarc or value
             elif value == "pass" and about:
                 passed.add(about)
@@ -73,10 +74,6 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
 
 
 _UNCHECKED = Checks()
-
-
-def _is_signed(fields: Sequence[Field]) -> bool:
-    return "dkim-signature" in map(itemgetter(0), fields)
 
 
 def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Iterator[list[_Result]]:
