@@ -97,7 +97,7 @@ def daemon_seconds(mail: Path, rounds: int) -> list[float]:
                 with MilterClient(daemon.address["milter"]) as client:
                     for number, raw in enumerate(raws):
                         client.send(raw, [f"user{number}@example.com"], queue_id=f"{number}Q{turn}")
-                time.sleep(2 * recorder.BATCH_SECONDS)
+                time.sleep(recorder.BATCH_SECONDS + 2 * recorder.TICK_SECONDS)
                 spent[index] += (server_cpu(worker) - before) * bool(turn)  # the first warms up
     return [seconds / rounds / len(raws) for seconds in spent]
 

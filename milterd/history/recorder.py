@@ -22,7 +22,8 @@ from milterd.history.expiry import expire_some, limit_log
 from milterd.history.identifiers import MAX_ID
 from milterd.history.writing import ROWS_A_STATEMENT, add_entries
 
-BATCH_SECONDS = 0.2
+TICK_SECONDS = 0.2
+BATCH_SECONDS = 0.9  # at least, between small batches: a commit costs as much as 30 entries
 EXPIRY_SECONDS = 60.0
 MAX_QUEUED = 20_000  # entries
 MAX_SUBJECT = 200
@@ -64,7 +65,7 @@ class Recorder:
         self._thread: threading.Thread | None = None
         self._database: database.Database | None = None
         self._inode = self._microsecond = self._since_expiry = 0
-        self._expire_at, self._problem = 0.0, ""
+        self._write_at, self._expire_at, self._problem = 0.0, 0.0, ""
 
     def start(self) -> None:
         self._host, self._slot = socket.gethostname(), os.getpid() % 2048
@@ -86,8 +87,9 @@ class Recorder:
             self._queue.append((self._clock(), envelope, client, heading, outcome))
 
     def _run(self) -> None:
-        while not self._stopping.wait(BATCH_SECONDS):
-            self._work()
+        while not self._stopping.wait(TICK_SECONDS):
+            if len(self._queue) >= ROWS_A_STATEMENT or time.monotonic() >= self._write_at:
+                self._work()
         self._work()
         self._close()
 
@@ -108,6 +110,7 @@ class Recorder:
 
     def _write(self, batch: list[Entry]) -> None:
         if batch:
+            self._write_at = time.monotonic() + BATCH_SECONDS
             with database.transaction(connection := self._connection()):
                 add_entries(connection, batch, bool(self.settings.hub))
             self._since_expiry += len(batch)

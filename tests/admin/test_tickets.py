@@ -122,6 +122,7 @@ def test_release_is_not_fooled_by_a_copied_or_missing_message_id(office):
 
 def test_on_a_terminal_release_asks_whether_to_allow(office):
     queue_id = office.receive(from_supplier(1), ANN)
+    office.wait_for_history()
     keyboard, terminal = pty.openpty()
     for answer, rules in ((b"\n", 0), (b"Y\n", 1)):
         os.write(keyboard, answer)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 from milterd.core.settings import Settings
@@ -26,15 +27,22 @@ def doveadm_setting(dovecot):
 class Office:
     def __init__(self, daemon, dovecot):
         self.daemon, self.dovecot, self._numbers = daemon, dovecot, count(1)
+        self._unseen = []
+
+    def wait_for_history(self):
+        settings = Settings(store=str(self.daemon.store))
+        while self._unseen:
+            self.daemon.wait_until(partial(find, settings, id=self._unseen.pop()), "the verdict")
 
     def run(self, *words, **options):
+        self.wait_for_history()
         return self.daemon.run(*words, **{"input": ""} | options)
 
     def history(self, *filters):
         return [json.loads(line) for line in self.run("history", "--json", *filters).stdout.splitlines()]
 
     def receive(self, raw, *users, queue_id=None):
-        """Returns the queue id, once the history has it."""
+        """Returns the queue id."""
         queue_id = queue_id or f"QUEUE{next(self._numbers)}"
         with MilterClient(self.daemon.address["milter"]) as client:
             answer = client.send(raw, users, sender="bounces@relay.example", queue_id=queue_id)
@@ -42,9 +50,7 @@ class Office:
         added += "X-Spam-Flag: YES\r\n" if answer.header("X-Spam-Flag") else ""
         for user in users:
             self.dovecot.deliver(user, added.encode() + raw)
-        self.daemon.wait_until(
-            lambda: find(Settings(store=str(self.daemon.store)), id=queue_id), "the verdict"
-        )
+        self._unseen.append(queue_id)
         return queue_id
 
     def counts(self, user):
