@@ -11,12 +11,12 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from milterd.core.delivery import Delivery, Envelope
 from milterd.core.outcome import Outcome
 from milterd.core.settings import Settings
+from milterd.core.text.budget import TooSlowError
 from milterd.history.identifiers import message_id_of
 from milterd.history.recorder import Heading, Recorder, action_of
 from milterd.scoring.pipeline import judge
@@ -25,13 +25,13 @@ from milterd.serving import metrics
 from milterd.serving.connections import Connection, Connections
 from milterd.serving.log import escaped, log
 from milterd.serving.metrics import ErrorKind, Listener, Meter
+from milterd.serving.readers import INLINE_BYTES as INLINE_BYTES
+from milterd.serving.readers import Readers
 from milterd.serving.refit_queue import RefitQueue
 from milterd.serving.store_keeper import StoreKeeper
 from milterd.store.database import Store, StoreError
 from milterd.store.starter import starter_model
 
-INLINE_BYTES = 256 * 1024  # below this, a hop to a thread costs about as much as the work
-READER_THREADS = 2  # so that one slow message does not hold up the other large ones
 LOGGED_RECIPIENTS = 8  # the history has them all
 NO_HEADING = Heading()
 
@@ -44,7 +44,7 @@ class Screener:
         self.meter = Meter()
         self.connections = Connections(settings.listen, self.error)
         self.keeper = StoreKeeper(settings.store, partial(self.error, "store"))
-        self._readers = ThreadPoolExecutor(READER_THREADS, "reader")
+        self._readers: Readers[Reading | str] = Readers()
         self._history = Recorder(settings, self._count_dropped, partial(self.error, "history"))
 
     def start(self, predecessor_faulted: bool = False) -> None:
@@ -137,11 +137,7 @@ class Screener:
             conclude(outcome, NO_HEADING if isinstance(reading, str) else _heading(reading))
 
         def score() -> None:
-            if len(delivery.content) <= INLINE_BYTES:
-                judge_now(_read(delivery, self.settings))
-            else:
-                reading = asyncio.wrap_future(self._readers.submit(_read, delivery, self.settings))
-                reading.add_done_callback(lambda done: judge_now(done.result()))
+            self._readers.read(len(delivery.content), partial(_read, delivery, self.settings), judge_now)
 
         if delivery.connection.is_ours and not self.settings.score_authenticated:
             conclude(Outcome(None, ("authenticated",)), NO_HEADING)
@@ -189,13 +185,17 @@ class Screener:
 def warm_up(settings: Settings) -> None:
     """Loads the method and the starter model. Before a fork, the workers share them and start at once."""
     starter_model()
-    _read(Delivery(b"Content-Type: text/html\r\n\r\n<p>Ready?"), settings)
+    _read(
+        Delivery(b'Content-Type: text/html\r\n\r\n<p style="color:teal">Ready? www.example.co.uk'), settings
+    )
 
 
-def _read(delivery: Delivery, settings: Settings) -> Reading | str:
+def _read(delivery: Delivery, settings: Settings, patience: float | None = None) -> Reading | str:
     """Or what went wrong. Any thread may call it."""
     try:
-        return read_deliveries([delivery], settings)[0]
+        return read_deliveries([delivery], settings, patience)[0]
+    except TooSlowError:
+        raise
     except Exception as error:
         return _described(error)
 
