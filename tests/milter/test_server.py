@@ -8,6 +8,7 @@ import pytest
 from milterd.core.settings import Policy, Settings
 from milterd.milter.server import protocol_factory
 from milterd.scoring import pipeline
+from milterd.core.text.budget import TooSlowError
 from milterd.serving import metrics
 from milterd.serving import screener as screening
 from milterd.serving.screener import INLINE_BYTES, Screener
@@ -66,11 +67,13 @@ def test_a_score_that_is_no_number_is_an_error(screener, monkeypatch):
 def test_one_slow_message_holds_up_neither_small_nor_large_ones(screener, monkeypatch):
     is_stuck, may_go_on, read = threading.Event(), threading.Event(), screening.read_deliveries
 
-    def slow_read(deliveries, settings):
+    def slow_read(deliveries, settings, patience):
         if b"X-Mailer: slow" in deliveries[0].content:
+            if patience is not None:
+                raise TooSlowError
             is_stuck.set()
             may_go_on.wait(60)
-        return read(deliveries, settings)
+        return read(deliveries, settings, patience)
 
     def conversation(connect):
         with connect() as slow, connect() as other:
