@@ -13,11 +13,14 @@ from pathlib import Path
 from bench.starter.caution import Caution, Scores, by_source, caution_for, held_out, scores_of
 from bench.starter.sources import SOURCES, Sample, balanced, samples_of
 from milterd.core.models.default import fit_starter, recalibrated
+from milterd.core.models.default.tuning import TUNING
 from milterd.core.models.types import Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
-MAX_BYTES = 2_000_000
+MAX_BYTES = 2_000_000  # twice as much gains under a point
+# Rare words carry over to other people's mail better than common ones, and a build has time for more steps.
+STARTER_TUNING = TUNING._replace(rarity=1.5, steps=20)
 
 
 def main() -> None:
@@ -35,7 +38,9 @@ def main() -> None:
 
     def fit(chosen: Sequence[Sample]) -> Model:
         return fit_starter(
-            balanced([each for each in chosen if each.source not in arguments.without]), MAX_BYTES
+            balanced([each for each in chosen if each.source not in arguments.without]),
+            MAX_BYTES,
+            STARTER_TUNING,
         )
 
     learned = [sample for sample in samples if sample.lesson.weight]
