@@ -29,6 +29,7 @@ from milterd.milter.wire import ProtocolError
 from milterd.serving.connections import Connections
 from milterd.spamd.replies import verdict_reply
 from milterd.spamd.requests import MAX_HEAD, RefusalError, Request, RequestParser, inflated
+from tests.hostile_mail import FORMATS, plain
 from tests.servers.milter_client import POSTFIX_OFFER, packet
 
 PREFIX = "X-Spam"
@@ -271,5 +272,5 @@ TARGETS = {
     "milter": Target(check_milter, MILTER_SEEDS),
     "lmtp": Target(check_lmtp, LMTP_SEEDS),
     "spamd": Target(check_spamd, SPAMD_SEEDS),
-    "text": Target(check_text, [PLAIN, MULTIPART]),
+    "text": Target(check_text, [PLAIN, MULTIPART, *(plain(*each) for each in FORMATS)]),
 }

@@ -207,3 +207,23 @@ ONLY_DOUBTFUL = {
     "a long selector",
     "conditional comments",
 }
+
+# A valid file for each reader, to damage or to fuzz from.
+FORMATS = [
+    (
+        b"<style>@media x{.a>b{color:hsl(0 0% 99%)}}</style><table class=a><b style='font:0/0 a'>x<td>y",
+        b"text/html",
+    ),
+    (b"BEGIN:VCALENDAR\nSUMMARY;A=b:c\n d\nX-ALT-DESC:<a href=//e.example>f</a>\n", b"text/calendar"),
+    (
+        b"%PDF-1.7 /URI(http://a\\056example) /URI<6162>" + object_stream(b"/URI 1 0 R (http://b)"),
+        b"application/pdf",
+    ),
+    (
+        tnef((0x69007, b"\xe4\4\0\0"), mapi(0x1009, bytes(8) + b"LZFu" + bytes(4) + b"\2a\0\x0f")),
+        b"application/ms-tnef",
+    ),
+    (rb"{\rtf1\ansicpg932{\*\a b}\'82\'a0\u-10179?\par c}", b"application/rtf"),
+    (signed([encoded(b"signed")]), b"application/pkcs7-mime"),
+    (plain(b"\x1b$B-!", b"text/plain (a); charset*0*=''iso-2022; charset*1=-jp"), b"message/rfc822"),
+]

@@ -17,6 +17,7 @@ MAX_WRAPPERS = 3  # around one link
 
 _HOST = r"[^\s/\\?#:\"'<>&,;|()\[\]{}*=!$^`\0]"
 _IN_TEXT = re.compile(r"://[^\s\"<>]{3,2000}")
+_IN_CODE = re.compile(rb"://(?!www\.w3\.org/)[^\s\"'<>`]{3,2000}|aHR0c[\w+/]{7,400}")
 _BARE = re.compile(
     r"\.(?:(?<=[wW]{3}\.)(?=\w)|(?:com|net|org|info|biz|COM|NET|ORG)(?![\w@-])|[a-zA-Z]{2,24}+(?=/))"
 )
@@ -24,7 +25,8 @@ _BARE_BEFORE = re.compile(r"[\w.-]{1,200}+(?![\w.@/\\-])")  # read backwards
 _BARE_ADDRESS = re.compile(r"([\w.-]++)(?!@)(?:/[^\s\"<>]{0,2000})?")
 # Browsers take any number of slashes of either kind, and what stands before the last @ is a decoy.
 _AUTHORITY = re.compile(
-    r"\n[\0- ]*+(?:(?:https?|ftp):[/\\]*+|[a-z]*+:?[/\\]{2,}+|(?=[\w-]++\.[\w.-]++[/?\n]))"
+    r"\n[\0- ]*+(?:(?:https?|ftp):[/\\]*+|[a-z]*+:?[/\\]{2,}+|"
+    r"(?=www\.|[\w.-]{1,200}\.(?:com|net|org|info|biz|[a-z]{2})[/?\n]))"
     r"(?:[^/\\?#\n@]*+@)*+(\[[\da-f:.]++\]|[^/\\?#:\n]++)",
     re.IGNORECASE,
 )
@@ -58,6 +60,15 @@ def addresses_in(text: str) -> list[str]:
                 addresses.append("//" + found[0])
             end = found.end() if found else at
     return addresses
+
+
+def addresses_in_code(source: bytes) -> list[str]:
+    """An attached page opens in a browser, where a script, a frame or a `meta` tag may lead anywhere."""
+    found = _IN_CODE.findall(source.replace(b"\\/", b"/"))[:MAX_ADDRESSES]
+    return [
+        f"/?{each.decode()}" if each.startswith(b"aHR0c") else each.decode("utf-8", "replace")
+        for each in found
+    ]
 
 
 def hosts_of(addresses: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from milterd.core.text.charsets import decoding_work, page_charset, text_of, utf
 from milterd.core.text.content_type import Label, label_of
 from milterd.core.text.decoding import BASE64, header_text, headers_text, rejoined, transfer_decoded
 from milterd.core.text.limits import both_ends, fair_shares, without_filler
-from milterd.core.text.links import addresses_in, hosts_of
+from milterd.core.text.links import addresses_in, addresses_in_code, hosts_of
 from milterd.core.text.message import Message
 from milterd.core.text.mime import Part, Walk
 from milterd.core.text.parts import SNIFFED_BYTES, Role, format_of, is_body, leaves
@@ -153,7 +153,11 @@ class _Reader:
         self.charset = self.charset or charset
         if not self._budget.spend(decoding_work(content, charset)):
             content, charset = both_ends(content, MAX_ASIDE_BYTES // 16), ""
-        page = read_page(utf8_of(content, charset), self._budget, runs_scripts=role == Role.ATTACHED)
+        page = read_page(
+            source := utf8_of(content, charset), self._budget, runs_scripts=role == Role.ATTACHED
+        )
+        if role == Role.ATTACHED and self._budget.spend(len(source) / 30):
+            self.doubtful_addresses += addresses_in_code(source)
         shown, doubtful, unlikely = page.texts
         for text, texts in (
             (shown, self.doubtful if role else self.shown),

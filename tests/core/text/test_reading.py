@@ -1,5 +1,8 @@
 import base64
+import json
 import quopri
+import subprocess
+import sys
 from email.message import EmailMessage
 
 import pytest
@@ -94,6 +97,7 @@ def test_attached_messages_and_pages_are_read_and_other_files_named():
         plain(b"--ab\n\nshown\n--ab--", b"multipart/mixed; boundary*0=a; boundary*1=b"),
         mixed(b"Content-Type: multipart/mixed; boundary=open\n\n--open\n", encoded(b"shown")),
         mixed(b"shown"),
+        mixed(b"X-A: b\nno header\n" + encoded(b"shown")),
         plain(b"shown", b"nonsense"),
         b"Subject: no empty line\nshown",
         b"shown",
@@ -199,3 +203,48 @@ PIECES = [
 def test_any_bytes_give_sorted_terms_that_can_be_named(pieces):
     message = read_message(b"".join(pieces))
     assert terms_of(message).tolist() == sorted(named_terms(message))
+
+
+def multipart(kind, *parts):
+    return mixed(*parts).replace(b"mixed", kind, 1)
+
+
+HTML, PLAIN = b"Content-Type: text/html\n\n", b"\n"
+
+
+@pytest.mark.parametrize(
+    ("raw", "body", "doubtful"),
+    [
+        (multipart(b"alternative", HTML + b"first", HTML + b"last"), "last", "first"),
+        (multipart(b"alternative", HTML + b"rich", PLAIN + b"last"), "", "rich last"),
+        (multipart(b"alternative", HTML + b"same", PLAIN + b"same"), "same", "same"),
+        (multipart(b"related", HTML + b"root", HTML + b"other"), "root", "other"),
+        (multipart(b'related; start="<r>"', HTML + b"other", b"Content-ID: <r>\n\nroot"), "root", "other"),
+        (multipart(b"digest", b"\nSubject: topic\n" + encoded(b"text")), "", "topic text"),
+        (mixed(PLAIN + b"note", encoded(plain(b"inner"), b"message/rfc822")), "note", "hostile inner"),
+        (mixed(mixed(PLAIN + b"inner"), PLAIN + b"outer"), "inner outer", ""),
+    ],
+)
+def test_which_parts_every_client_shows(raw, body, doubtful):
+    message = read_message(raw)
+    assert (message.body.split(), message.doubtful.split()) == (body.split(), doubtful.split())
+
+
+def test_fields_are_bounded_at_both_ends_and_no_header_is_pushed_out():
+    filler = b"X-Filler: %b\n" % (b"a" * 50) * 5000
+    message = read_message(
+        b"Received: top\n" + filler + b"Subject: middle\n" + filler + b"From: a@b.example\n\nx"
+    )
+    assert len(message.fields) == 1000
+    assert (message.fields[0], message.fields[-1]) == (("received", "top"), ("from", "a@b.example"))
+    assert message.subject == "middle"
+
+
+def test_the_read_command(tmp_path):
+    html = b'Shown <a href="//a.example">here</a><p style="color:white">faint www.b.example'
+    (tmp_path / "mail").write_bytes(page(html))
+    output = subprocess.check_output([sys.executable, "-m", "milterd", "read", tmp_path / "mail"])
+    row = json.loads(output)
+    assert (row["subject"], row["text"], row["doubtful"]) == ("hostile", "Shown here", "faint www.b.example")
+    assert row["links"] == ["a.example", "www.b.example"]
+    assert {"shown", "doubtful:faint", "link:a.example"} <= set(row["terms"])

@@ -10,10 +10,10 @@ few, and each remembers what a tag leads to, so most tags cost one look-up.
 from typing import TypeAlias
 
 from milterd.core.text.budget import Budget, OutOfWorkError
-from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY, Settings
+from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, NORMAL_SIZE, SHOWN, UNLIKELY, Settings
 from milterd.core.text.html.elements import Element, element_of
 from milterd.core.text.html.looks import Look, look_inside
-from milterd.core.text.html.sheets import YES, Rule, Sheet
+from milterd.core.text.html.sheets import PHONE, YES, Rule, Sheet
 
 MAX_LOOKS = 8
 
@@ -23,7 +23,6 @@ Progress: TypeAlias = tuple[Rule, int, bool]  # a rule, how many compounds have 
 Entry: TypeAlias = tuple[int, int, int, bytes, "Context", "Context", bool, Element]
 
 _DOUBT: Settings = (("doubt", DOUBTFUL),)
-_OLD_TABLE: Settings = (("size", (16, 0)), ("color", Look().color))
 
 
 def work_of(tag: bytes) -> int:
@@ -61,6 +60,7 @@ class Cascade:
         """`is_old` is for a page without a modern doctype, which browsers read in quirks mode."""
         self._rules, self._is_old, self._budget = sheet.rules, is_old, budget
         self._contexts: dict[tuple[tuple[Look, ...], Look, frozenset[Progress]], Context] = {}
+        self._keeps_sheets, self._body_color = sheet.width == PHONE, Look().color  # as phones do
         self._keys = frozenset(sheet.rules)
         self.root = self._context((Look(),), Look(), frozenset())
 
@@ -77,7 +77,7 @@ class Cascade:
             self._keys.isdisjoint(element.keys) and context.keys.isdisjoint(element.keys)
         ):
             waiting, after = self._match(context, element, matched)
-        if matched or waiting is not context.waiting or (context.sight and element.name == "table"):
+        if matched or waiting is not context.waiting or self._resets_font(context, element):
             inside, breaks = self._inside(context, element, matched, waiting)
         else:  # all depends on its own style
             inside, breaks = context.by_style.get(own) or context.by_style.setdefault(
@@ -98,11 +98,19 @@ class Cascade:
         bare, breaks = look_inside(
             context.bare, element.built_in + element.style.normal + element.style.important
         )
-        if matched or context.looks != (context.bare,) or (bare.sight and element.name == "table"):
+        if matched or context.looks != (context.bare,) or self._resets_font(context, element):
             looks, breaks = self._looks(context, element, matched)
         else:
             looks = (bare,)
-        return self._context(looks, bare, waiting), breaks
+        if element.name == "body":
+            self._body_color = looks[0].color
+        return self._context(looks, looks[0] if self._keeps_sheets else bare, waiting), breaks
+
+    def _resets_font(self, context: Context, element: Element) -> bool:
+        """In quirks mode a table inherits no size or colour. Only where that may matter."""
+        if element.name != "table" or not self._is_old:
+            return False
+        return bool(context.sight) or context.looks[0].color[1] - self._body_color[1] > 100
 
     def forget(self) -> None:
         """Contexts refer to each other, so without this only the garbage collector would free them."""
@@ -160,8 +168,8 @@ class Cascade:
                 for one in uncertain
             ]
             ways.append(_cascaded(element, [rule for rule, _ in matched]))
-        if self._is_old and context.sight and element.name == "table":  # which then inherits no font
-            ways.append(_OLD_TABLE + ways[0])
+        if self._resets_font(context, element):
+            ways.append((("size", (NORMAL_SIZE, 0)), ("color", self._body_color), *ways[0]))
         results = [look_inside(look, way) for way in dict.fromkeys(ways) for look in context.looks]
         looks = tuple(dict.fromkeys([look for look, _ in results]))
         if len(looks) > MAX_LOOKS:

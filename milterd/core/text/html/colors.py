@@ -33,7 +33,7 @@ def css_color(value: str) -> Color | None:
 
 
 def _rare_color(value: str) -> Color | None:
-    from tinycss2.color4 import parse_color  # type: ignore[import-untyped]
+    from tinycss2.color4 import parse_color
 
     try:
         if (color := parse_color(value)) is None:

@@ -80,12 +80,11 @@ def declarations_of(block: str) -> Declarations:
 
 @lru_cache(4096)
 def _combined(*each: Declarations) -> Declarations:
-    """A harmless size or margin only cancels an earlier one here. Kept, it would make most styles differ."""
+    """A harmless size or margin is dropped unless it is important, or else most styles would differ."""
     normal = {name: value for one in each for name, value in one.normal}
-    important = {name: value for one in each for name, value in one.important}
     return Declarations(
-        tuple([(name, value) for name, value in normal.items() if value or name not in _GEOMETRY]),
-        tuple([(n, value) for n, value in important.items() if value or n not in _GEOMETRY or normal.get(n)]),
+        tuple([(name, value) for name, value in normal.items() if value or name not in GEOMETRY]),
+        tuple({name: value for one in each for name, value in one.important}.items()),
     )
 
 
@@ -296,7 +295,7 @@ _EFFECTS = {
 }
 EFFECTS = frozenset((*_EFFECTS, "text-indent", "margin-top", "margin-left", "doubt"))
 EXTENTS = ("width", "height", "max-width", "max-height", "line-height")
-_GEOMETRY = EFFECTS | {*EXTENTS, *_SIDES}
+GEOMETRY = EFFECTS | {*EXTENTS, *_SIDES}
 _READERS: dict[str, Callable[[str], Settings]] = {
     "display": _display,
     "visibility": _visibility,

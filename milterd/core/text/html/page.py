@@ -18,9 +18,9 @@ from milterd.core.text.html.cascade import Cascade
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY
 from milterd.core.text.html.elements import AT_GRID, IN_SVG, ONE_DEEPER, element_of
 from milterd.core.text.html.entities import unescaped, unescaped_attribute
-from milterd.core.text.html.plain import LINE, read_plainly
-from milterd.core.text.html.sheets import Sheet
-from milterd.core.text.html.tokens import tag_and_content, tokens_of, without_tags
+from milterd.core.text.html.plain import LINE, QUOTE, read_plainly
+from milterd.core.text.html.sheets import ANY_WIDTH, DESKTOP, PHONE, Sheet
+from milterd.core.text.html.tokens import WORK_A_TOKEN, tag_and_content, tokens_of, without_tags
 from milterd.core.text.html.tree import Tree, followed
 from milterd.core.text.limits import both_ends
 
@@ -38,6 +38,8 @@ _CONDITION = re.compile(
 )
 _OPENS_CONDITION = re.compile(rb"!(?:--)?\s*+\[if[^\]]*+\][>\s<!-]*+\Z")
 _NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
+_QUOTATION = re.compile(rb"\x02[\0\x02\s]*+")
+_FILLER = re.compile(rb"&#?\w++;|[\0\s]++|\xe2\x80.|\xcd\x8f|\xc2[\xa0\xad]|\xef\xbb\xbf")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
 _DEFINITION = re.compile(rb"(--[\w-]{1,80}+)\s*+:\s*+([^;}\"'<>!]{1,80}+)")
@@ -59,15 +61,16 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
         page = _with_variables_filled_in(page)
     tokens, rest = tokens_of(page, budget)
     reader = _Reader(budget, is_sure=not (runs_scripts or has_variables))
-    is_whole = reader.read(tokens, not _MODERN.match(page)) and not rest
+    is_old = not _MODERN.match(page)
+    is_whole = reader.read(tokens, is_old) and not rest
     shown, doubtful, unlikely, hidden = reader.texts
+    if is_whole and sum(map(len, doubtful)) > sum(map(len, shown)) and b"@media" in page:
+        shown = _on_every_screen(tokens, is_old, reader, budget) or shown
     if rest:
         doubtful += (b" ", _roughly(rest, budget))
         if _STYLE_TAG.search(rest):
             doubtful[:0], shown = [*shown, b" "], []
-    unseen = sum(
-        len(b"".join(b"".join(texts[:2000])[:50_000].split())) for texts in (unlikely, hidden) if texts
-    )
+    unseen = len(_FILLER.sub(b"", b"".join(unlikely[:2000] + hidden[:2000])[:5000]))
     if not reader.is_sure:
         unlikely += hidden
     texts = [_text(pieces, budget) if pieces else "" for pieces in (shown, doubtful, unlikely)]
@@ -77,12 +80,24 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
     )
 
 
+def _on_every_screen(tokens: list[bytes], is_old: bool, first: "_Reader", budget: Budget) -> list[bytes]:
+    """For a page that holds its text twice, for wide screens and for phones: the lines that both show."""
+    wide, narrow = _Reader(budget, True, DESKTOP), _Reader(budget, True, PHONE)
+    for reader in (wide, narrow):
+        if not (budget.spend(len(tokens) * WORK_A_TOKEN / 3) and reader.read(tokens, is_old)):
+            return []
+    first.links[SHOWN] |= {url: None for url in wide.links[SHOWN] if url in narrow.links[SHOWN]}
+    on_phones = set(b"".join(narrow.texts[SHOWN]).replace(LINE, b" ").split())
+    lines = b"".join(wide.texts[SHOWN]).split(LINE)
+    return [line + LINE for line in lines if on_phones.issuperset(line.split())]
+
+
 class _Reader:
-    def __init__(self, budget: Budget, is_sure: bool) -> None:
+    def __init__(self, budget: Budget, is_sure: bool, width: int = ANY_WIDTH) -> None:
         self.texts: list[list[bytes]] = [[], [], [], []]  # by sight
         self.links: list[dict[str, None]] = [{}, {}, {}, {}]
         self.is_sure = is_sure  # that what seems hidden is
-        self._budget = budget
+        self._budget, self._width = budget, width
 
     def read(self, tokens: list[bytes], is_old: bool) -> bool:
         """Returns whether the budget sufficed."""
@@ -142,7 +157,7 @@ class _Reader:
         markup = b" ".join([html, body, *filter(None, {*tokens[1::3]})]) if sheets else b""
         if not self._budget.spend(len(markup) / 30 + markup.count(b"&#")):
             raise OutOfWorkError
-        sheet = Sheet(sheets, markup.decode("utf-8", "replace"), self._budget)
+        sheet = Sheet(sheets, markup.decode("utf-8", "replace"), self._width, self._budget)
         if sheet.texts:
             self._aside(DOUBTFUL, " ".join(sheet.texts).encode())
         return sheet, html, body
@@ -180,7 +195,7 @@ class _Reader:
                         if gap:
                             is_new_line = True
                             if element.name == "blockquote" and not context.sight:
-                                shown.append(LINE + b"> ")
+                                shown.append(LINE + QUOTE)
                                 is_new_line = False
                     elif element.link:  # a picture
                         links[inside.sight or least][element.link] = links[inside.sight or least][link] = None
@@ -217,9 +232,14 @@ class _Reader:
                 inner = special[special.find(b">") + 1 :]
                 self._aside(DOUBTFUL, _NOT_FOR_READING.sub(b"", inner) if b"</" in inner else inner)
             elif in_svg and special.startswith(b"![CDATA["):
-                self._aside(DOUBTFUL, special[len(b"![CDATA[") :])
-        elif special[:1].isalpha() and (in_svg or not special[:5].lower().startswith(_NEVER_SHOWN)):
-            self._aside(UNLIKELY if in_svg else DOUBTFUL, tag_and_content(special)[1])
+                self._aside(DOUBTFUL, special[len(b"![CDATA[") :].removesuffix(b"]]>"))
+        elif special[:1].isalpha():
+            tag, content = tag_and_content(special)
+            # In SVG these hold markup like any element, so they may end sooner than it seemed.
+            if not tag.lower().startswith(_NEVER_SHOWN) or (
+                in_svg and (tag.endswith(b"/>") or b"</" in content)
+            ):
+                self._aside(DOUBTFUL, content)
         return least
 
     def _aside(self, sight: int, markup: bytes) -> None:
@@ -242,6 +262,8 @@ def _text(pieces: list[bytes], budget: Budget) -> str:
     data = both_ends(b"".join(pieces), MAX_TEXT_BYTES)
     if not budget.spend(len(data) / 50 + data.count(b"&")):
         data = both_ends(data, MAX_ROUGH // 4)
+    if QUOTE in data:
+        data = _QUOTATION.sub(b"> ", data)
     data = b" ".join(data.split()).replace(b"\0 ", LINE).replace(LINE, b"\n")
     text = data.decode("utf-8", "replace").strip()
     return unescaped(text) if "&" in text else text

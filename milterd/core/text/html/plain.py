@@ -11,6 +11,7 @@ from milterd.core.text.html.declarations import EFFECTS
 from milterd.core.text.html.elements import BLOCKS, LINK_ATTRIBUTES, MAY_HIDE, TABLE_PARTS, element_of
 
 LINE = b"\0"  # stands for a line break until white space has been collapsed; pages lose their own
+QUOTE = b"\2"  # likewise, for the start of a quotation
 MAX_MARKUP = 100_000
 
 # The green of a colour is enough to tell that the two kinds contrast.
@@ -78,7 +79,7 @@ def read_plainly(tokens: list[bytes]) -> tuple[bytes, dict[str, None]] | None:
     text = b"".join(pieces)
     if _IN_A_WORD.search(text):  # a browser ignores a block's tag that is out of place, and shows one word
         return None
-    return _BLOCKS_MEET.sub(LINE, text).replace(b"\2", b"> "), links
+    return _BLOCKS_MEET.sub(LINE, text), links
 
 
 @lru_cache(2048)
@@ -86,5 +87,5 @@ def _meaning(beginning: bytes) -> tuple[bytes, bool, bool]:
     """What stands for a tag in the text, whether it has a link, and whether it hides text by its nature."""
     name = _NAME.findall(beginning)[0].decode("latin-1").lower()
     is_start = not beginning.startswith(b"/")
-    gap = _BLOCK + b"\2" if is_start and name == "blockquote" else _GAPS.get(name, b"")
+    gap = _BLOCK + QUOTE if is_start and name == "blockquote" else _GAPS.get(name, b"")
     return gap, is_start and name in LINK_ATTRIBUTES, name in MAY_HIDE

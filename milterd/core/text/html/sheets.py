@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.declarations import (
+    GEOMETRY,
     MAX_CACHED,
+    SHOWN,
     STRING,
     Declarations,
     declarations_of,
@@ -22,6 +24,7 @@ from milterd.core.text.html.elements import Element
 from milterd.core.text.html.entities import unescaped_attribute
 
 NO, MAYBE, YES = range(3)
+ANY_WIDTH, PHONE, DESKTOP = 0, 375, 1000  # pixels
 
 _NAME = r"(?:[\w\x80-\U0010ffff-]++|\\[\da-fA-F]{1,6}\s?|\\.)++"
 _SIMPLE = re.compile(
@@ -42,9 +45,14 @@ _BLOCK = re.compile(r"([^{}]*+)(?:\{([^{}]*+)(?:\}|\Z)|([{}])|\Z)")
 _CONTENT = re.compile(rf"content\s*+:\s*+({STRING})")
 _EVERY_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:screen|all)?\s*+")
 _NO_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:print|speech)\s*+")
+_WIDTH = re.compile(
+    r"\s*+(?:(?:only\s++)?(?:screen|all)\s++and\s++)?\(\s*+(max|min)-(?:device-)?width\s*+:\s*+(\d{1,5})px\s*+\)\s*+"
+)
 _DARK_MODE = re.compile(r"[\s(]*+(?:screen\s+and\s*\(\s*)?prefers-color-scheme\s*:\s*dark[\s)]*+")
-_HARMLESS = frozenset(declarations_of("font-size:medium;visibility:visible;opacity:1").normal) | {
-    ("display", each) for each in ("block", "inline", "inline-block", "table")
+_HARMLESS = {
+    *declarations_of("font-size:medium;visibility:visible;opacity:1;overflow:visible").normal,
+    *(("display", each) for each in ("block", "inline", "inline-block", "table")),
+    *((name, SHOWN) for name in GEOMETRY),
 }
 _COLORS = ("color", "fill", "background", "picture")
 _NOT_AT_FIRST_SIGHT = (
@@ -104,9 +112,11 @@ class Sheet:
     """All the style sheets of a page, given as their `media` and their text.
 
     Templates bring many rules that the page has no use for. `markup` is its tags, to rule those out.
+    `width` is the screen's, or ANY_WIDTH.
     """
 
-    def __init__(self, sheets: Sequence[tuple[str, str]], markup: str, budget: Budget) -> None:
+    def __init__(self, sheets: Sequence[tuple[str, str]], markup: str, width: int, budget: Budget) -> None:
+        self.width = width
         self.rules: dict[str, list[Rule]] = {}
         self.texts: list[str] = []  # that `content:` adds to the page
         markup, order = unescaped_attribute(markup).lower() if "&#" in markup else markup.lower(), 0
@@ -115,7 +125,7 @@ class Sheet:
         for media, css in sheets:
             if "content" in css:
                 self.texts += [unescaped(text[1:-1]) for text in _CONTENT.findall(css)]
-            for selectors, block, condition in _blocks(css, _condition("@media " + media)):
+            for selectors, block, condition in _blocks(css, _condition("@media " + media, width), width):
                 names = _FIRST_NAME.findall("," + selectors.lower())
                 if "" not in names and used.isdisjoint(names):
                     continue
@@ -142,7 +152,7 @@ class Sheet:
                         self.rules.setdefault(selector.compounds[0].keys[-1], []).append(rule)
 
 
-def _blocks(css: str, condition: str) -> Iterator[tuple[str, str, str]]:
+def _blocks(css: str, condition: str, width: int) -> Iterator[tuple[str, str, str]]:
     """Each rule's selectors, its declarations, and when it applies."""
     if "/*" in css:
         css = without_comments(css)
@@ -157,7 +167,7 @@ def _blocks(css: str, condition: str) -> Iterator[tuple[str, str, str]]:
             yield parent, before, "sometimes"
         own = condition
         if prelude.startswith("@"):
-            own = own if own == "never" or (new := _condition(prelude.lower())) == "always" else new
+            own = own if own == "never" or (new := _condition(prelude.lower(), width)) == "always" else new
         elif own == "always" and (
             parent or follows_fault or (before and not before.lstrip().startswith("@"))
         ):
@@ -173,7 +183,7 @@ def _blocks(css: str, condition: str) -> Iterator[tuple[str, str, str]]:
             yield selectors, block, own
 
 
-def _condition(at_rule: str) -> str:
+def _condition(at_rule: str, width: int) -> str:
     """When the rules inside apply: always, never, sometimes, or when it is dark."""
     if not at_rule.startswith("@media"):
         return (
@@ -182,6 +192,9 @@ def _condition(at_rule: str) -> str:
     for pattern, condition in ((_EVERY_SCREEN, "always"), (_NO_SCREEN, "never"), (_DARK_MODE, "dark")):
         if pattern.fullmatch(at_rule, len("@media")):
             return condition
+    if width and (found := _WIDTH.fullmatch(at_rule, len("@media"))):
+        applies = width <= int(found[2]) if found[1] == "max" else width >= int(found[2])
+        return "always" if applies else "never"
     return "sometimes"
 
 
