@@ -47,10 +47,8 @@ STREAMS = {
     ),
     "industrypack, subscriber": ("today/lists/industrypack/ham", Trust(domains=("lfdr.de",))),
     "usrp-users, subscriber": ("modern-ham", Trust("mail.lfdr.de", ("lfdr.de",))),
-    "usrp-users, list server": (
-        "modern-ham",
-        Trust("mm2.emwd.com", ("lists.ettus.com",), ("172.104.30.75",)),
-    ),
+    # Without its domain, which the list wrote into From only after the mail had arrived.
+    "usrp-users, list server": ("modern-ham", Trust("mm2.emwd.com", (), ("172.104.30.75",))),
 }
 
 
