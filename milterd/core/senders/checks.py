@@ -9,7 +9,7 @@ A checker that writes several kinds in one header has said all: no other header 
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from milterd.core.senders.signatures import is_given_up, is_verified
 from milterd.core.settings import Trust
@@ -24,23 +24,17 @@ _SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
 _QUOTED_OR_COMMENT = re.compile(r'"(?<!\\")(?:[^"\\]++|\\.)*+"|\((?<!\\\()(?:[^()\\]++|\\.)*+\)', re.DOTALL)
 _PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
 _AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
-_RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*=\s*(\w+)|\s*$)")
-_IDENTITY = {
-    "spf": re.compile(r"smtp\.(?<=\ssmtp\.)mailfrom\s*=\s*(?:\S*@)?([\w.-]+)"),
-    "dkim": re.compile(r"header\.(?<=\sheader\.)(?:d\s*=\s*|i\s*=\s*\S*@)([\w.-]+)"),
-    "dmarc": re.compile(r"header\.(?<=\sheader\.)from\s*=\s*(?:\S*@)?([\w.-]+)"),
-}
+_RESULT = re.compile(
+    r";\s*+(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*+=\s*+(\w++)|\s*+$)"
+    r"(?:(?:\s++[^\s;]++)*?\s++(?:smtp\.mailfrom|header\.(?:d|i|from))\s*+=\s*+(?:[^\s;@]*+@)*+([\w.-]+))?"
+)
+
+_Result: TypeAlias = tuple[str, str, str]  # the kind, the value, and the host that it is about or nothing
 
 
 class Checks(NamedTuple):
     result: Literal["pass", "fail", "none", "unsure"] = "none"  # for the From domain. Unsure: a DNS fault
     passed: frozenset[str] = frozenset()  # all the registered domains for which SPF or DKIM passed
-
-
-class _Result(NamedTuple):
-    kind: str
-    value: str
-    domain: str  # registered; empty if the checker names none
 
 
 def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, envelope_domain: str) -> Checks:
@@ -51,7 +45,8 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
     passed, dmarc, spf_fails, is_unsure = set(), "", False, False
     is_always_checked = "dmarc" in trust.checks or "spf" in trust.checks  # then the top header is the site's
     for place, results in enumerate(headers):
-        for kind, value, about in results:
+        for kind, value, host in results:
+            about = host and registered_domain(host)
             if kind == "dkim" and (place or not is_always_checked) and not is_verified(fields):
                 continue
             is_about_from = (about or (envelope_domain if kind == "spf" else domain)) == domain
@@ -80,9 +75,9 @@ def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Itera
     count = 0
     for index, (name, value) in enumerate(fields):
         if name == "authentication-results" and authserv_id in (value := value[:MAX_VALUE].lower()):
-            head, *parts = _without_comments(value).split(";")
-            if (found := _AUTHSERV_ID.match(head)) and found[1] == authserv_id:
-                yield [*filter(None, map(_result_in, parts))]
+            value = _without_comments(value)
+            if (found := _AUTHSERV_ID.match(value)) and found[1] == authserv_id:
+                yield _RESULT.findall(value)
                 count += 1
         elif index >= below and (name == "received" or name in _SENDERS_OWN):
             return
@@ -94,23 +89,16 @@ def _believed(headers: Iterator[list[_Result]], kinds: Sequence[str]) -> list[li
     believed: list[list[_Result]] = []
     unseen = set(kinds)
     for results in headers:
-        own_kinds = {result.kind for result in results}
+        own_kinds = {result[0] for result in results}
         is_whole = len(own_kinds) > 1 or "none" in own_kinds
         if is_whole and believed:  # no checker beside another writes such a header, so it can only accuse
-            results = [result for result in results if result.value != "pass"]
+            results = [result for result in results if result[1] != "pass"]
         if not own_kinds <= {"arc"}:
-            believed.append([result for result in results if result.kind in unseen])
+            believed.append([result for result in results if result[0] in unseen])
         unseen -= own_kinds
         if is_whole:
             break
     return believed
-
-
-def _result_in(part: str) -> _Result | None:
-    if not (found := _RESULT.match(part)):
-        return None
-    about = _IDENTITY[found[1]].search(part) if found[1] in _IDENTITY else None
-    return _Result(found[1], found[2], registered_domain(about[1]) if about else "")
 
 
 def _without_comments(value: str) -> str:
