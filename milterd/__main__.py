@@ -7,12 +7,15 @@ import sys
 from milterd.cli.commands import parse
 from milterd.core.errors import MilterdError
 
+COLLECT_AFTER = 50_000  # new objects: a page or a ledger makes thousands, and hardly any cycles
+
 
 def run(argv: list[str]) -> int:
     from milterd.config import load_settings
 
     arguments = parse(argv)
     settings = load_settings(arguments.config, arguments.store)
+    gc.set_threshold(COLLECT_AFTER)
     gc.freeze()  # what the imports made lives until exit, so collecting it is wasted time
     status: int = arguments.run(arguments, settings)
     sys.stdout.flush()

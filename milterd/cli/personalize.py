@@ -12,7 +12,6 @@ examples:
 """
 
 import argparse
-import gc
 from functools import partial
 
 from milterd.cli.hosts import learning, peers_of
@@ -24,7 +23,6 @@ from milterd.nightly.mailbox import MailboxResult
 from milterd.nightly.night import NightRun, learn_one
 
 SHOWN_PROBLEMS = 5  # of one mailbox
-COLLECT_AFTER = 100_000  # new objects: a ledger is thousands of tuples, and none is part of a cycle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    gc.set_threshold(COLLECT_AFTER)
     bytes(30 << 20)  # as in `main`, but enough for the heap to keep a whole fit's arrays
     if arguments.all and arguments.maildir:
         raise MilterdError("--all takes no MAILDIR: give it --maildirs TEMPLATE")

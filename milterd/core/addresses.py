@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from milterd.core.senders.domains import own_domains
 from milterd.core.settings import Settings
+from milterd.core.text.domains import ascii_host
 
 MAX_ADDRESS = 320  # RFC 5321 allows 254
 MAX_ALIAS_STEPS = 16
 MAX_TARGETS = 1000  # Postfix's virtual_alias_expansion_limit
-
-_known: dict[int, tuple[tuple[str, ...], frozenset[str]]] = {}
 
 
 def mailbox_of(address: str, settings: Settings) -> str:
@@ -85,12 +85,7 @@ def _lowered(address: str) -> str:
 def is_in_domains(address: str, domains: tuple[str, ...]) -> bool:
     """Or in one below them. A bare login is in any."""
     _, at, domain = address.rpartition("@")
-    if not at:
-        return bool(domain)
-    known, domain = _spelled_out(domains), domain.lower().rstrip(".")
-    while domain and domain not in known:
-        domain = domain.partition(".")[2]
-    return bool(domain)
+    return own_domains(domains).hold(ascii_host(domain)) if at else bool(domain)
 
 
 def spellings(domain: str) -> list[str]:
@@ -109,18 +104,6 @@ def spellings(domain: str) -> list[str]:
             )
             found += [".".join(labels), ".".join(encoded)]
     return list(dict.fromkeys(found))
-
-
-def _spelled_out(domains: tuple[str, ...]) -> frozenset[str]:
-    """Remembered by identity, since hashing a hoster's list would cost each message its length."""
-    if (known := _known.get(id(domains))) is None:
-        if len(_known) >= 8:
-            _known.clear()
-        known = _known[id(domains)] = (
-            domains,
-            frozenset(each for domain in domains for each in spellings(domain)),
-        )
-    return known[1]
 
 
 def _split(address: str, default_domain: str | None) -> tuple[str, str]:

@@ -21,9 +21,8 @@ class Found(NamedTuple):
 
 
 Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
-Row = tuple[
-    float, str, int, bytes, tuple[bytes, str, str]
-]  # plain values pass between processes faster than arrays do
+# Plain values pass between processes faster than arrays do. The last are the rest of an Example.
+Row = tuple[float, str, int, bytes, tuple[bytes, str, str]]
 
 
 def read_examples(
@@ -38,12 +37,8 @@ def read_examples(
         for error in errors:
             on_error(error)
         for arrived, source, content, terms, rest in rows:
-            yield Found(
-                is_spam,
-                arrived,
-                source,
-                Example(content, np.frombuffer(terms, np.uint32), *rest),
-            )
+            example = Example(content, np.frombuffer(terms, np.uint32), *rest)
+            yield Found(is_spam, arrived, source, example)
 
 
 def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
