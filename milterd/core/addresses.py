@@ -63,7 +63,7 @@ def _follow(address: str, settings: Settings) -> tuple[str, str, bool]:
         if not (aliases or local_domains):
             return mailbox, "", False
         default = _split("", settings.addresses.default_domain)[1]
-        is_local = domain == default or domain[1:] in _spelled_out(local_domains)
+        is_local = domain == default or ascii_host(domain[1:]) in map(ascii_host, local_domains)
         name = local + default if is_local else mailbox
         keys = (tagged + domain, mailbox, local if is_local else mailbox, domain)
         if (key := next(filter(aliases.__contains__, keys), None)) is None:
