@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import time
 
 import pytest
 
 from tests.evaluation import samples
+from tests.servers.dovecot import Dovecot
 from tests.servers.milterd import run_milterd
 
 START, DAY = 1_700_006_400, 86400  # midnight on 2023-11-15
@@ -86,6 +88,21 @@ def test_unread_deleted_and_sent_mail_is_neither_ham_nor_spam(tmp_path):
     assert (tmp_path / "page.html").read_text().count("<svg") == 1
 
 
+def test_the_configs_mailboxes_are_read_over_imap_and_stay_unread(tmp_path):
+    user = "ann@example.com"
+    with Dovecot("", master=True) as dovecot:
+        with dovecot.imap(user) as client:
+            client.create("Junk")
+            for day in range(9):
+                for folder, flags, topic in (("INBOX", r"(\Seen)", "work"), ("Junk", "()", "pills")):
+                    client.append(
+                        folder, flags, time.time() - day * DAY, samples.mail_of(topic, day).encode()
+                    )
+        config = samples.write(tmp_path / "milterd.toml", dovecot.imap_settings([user], "imap"))
+        assert records("--days", "4", "--config", config)["all mailboxes"]["messages"] == 8
+        assert len(dovecot.doveadm("search", "-u", user, "unseen").splitlines()) == 9
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
@@ -93,6 +110,7 @@ def test_unread_deleted_and_sent_mail_is_neither_ham_nor_spam(tmp_path):
         ("empty", "hold no received mail"),
         ("gone", "No such file"),
         ("empty/%n/Maildir", "no mailbox matches"),
+        ("", "needs a TEMPLATE"),
         ("copy --days 0", "above 0"),
         ("copy --feedback", "--feedback does not go with --maildirs"),
     ],
