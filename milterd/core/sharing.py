@@ -9,7 +9,7 @@ import numpy as np
 from milterd.core.arrays import Terms
 from milterd.core.evidence import CORRECTIONS, SPAM, WANTED, Evidence
 from milterd.core.models.types import Lesson
-from milterd.core.sightings import Entries
+from milterd.core.sightings import Entries, Place
 from milterd.core.text.terms import distinct
 
 SHARED_SPAM = SPAM | {Evidence.FILTERED}
@@ -23,6 +23,7 @@ class Label(NamedTuple):
     content: int
     evidence: int
     changed: float
+    known_as: int = 0  # its identity in store format 1, by which the site may still know it
 
 
 class SharedLabel(NamedTuple):
@@ -34,12 +35,13 @@ class SharedLabel(NamedTuple):
 def labels_to_share(entries: Entries) -> list[Label]:
     """The latest of each class, deliberate acts first."""
     chosen: list[Label] = []
+    known_as = {e.delivery: key for key, e in entries.items() if e.place == Place.RENAMED}
     for of_class in (SHARED_HAM, SHARED_SPAM):
         ranked = [
             (e.evidence in CORRECTIONS, e.when, key) for key, e in entries.items() if e.evidence in of_class
         ]
         for *_, key in sorted(ranked, reverse=True)[:LABELS_EACH]:
-            chosen.append(Label(key, entries[key].evidence, entries[key].changed))
+            chosen.append(Label(key, entries[key].evidence, entries[key].changed, known_as.get(key, 0)))
     return chosen
 
 

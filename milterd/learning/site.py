@@ -143,7 +143,7 @@ class SiteUpdate(Update):
         for mailbox, labels in read_shares(self._transaction):
             for start, end in self._status.barred:
                 labels = [label for label in labels if not start < label.changed <= end]
-            yield mailbox, [label for label in labels if label.content not in entries]
+            yield mailbox, [x for x in labels if x.content not in entries and x.known_as not in entries]
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:
         taught = sorted((key, entry.evidence) for key, entry in self._ledger.lessons())

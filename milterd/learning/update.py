@@ -240,13 +240,21 @@ class Update(ABC):
     def _take_in(self, examples: Sequence[Example], known_as: Mapping[int, int] = {}) -> None:
         """A lesson from store format 1 gets its message's present identity and terms."""
         self._new_terms = {each.content: pack_terms(each.terms, each.sender) for each in examples}
-        is_shared = self._transaction.has(Table.META, HUB_PROGRESS.encode())
-        self._ledger.rename({old: new for old, new in known_as.items() if is_from_format_1(old)}, is_shared)
+        self._rename({old: new for old, new in known_as.items() if is_from_format_1(old)})
         if old := [content for content in self._ledger.needed_terms() if is_from_format_1(content)]:
             from milterd.learning.format_1 import earlier_identities
 
             lessons = {content: self._lesson(content).terms for content in old}
-            self._ledger.rename(earlier_identities(examples, lessons), is_shared)
+            self._rename(earlier_identities(examples, lessons))
+
+    def _rename(self, identities: Mapping[int, int]) -> None:
+        """The old identities stay behind while other hosts, or the site's ledger, may go by them."""
+        if identities:
+            is_shared = self._transaction.has(Table.META, HUB_PROGRESS.encode()) or (
+                self._owner != SITE
+                and not read_ledger(self._transaction, SITE).entries.keys().isdisjoint(identities)
+            )
+            self._ledger.rename(identities, is_shared)
 
     def _join_copies(self, one_sided: set[int]) -> None:
         """Hosts of two releases give one message two identities. Its Message-ID is no longer at hand."""

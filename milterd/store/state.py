@@ -118,7 +118,7 @@ def pack_ledger(ledger: Ledger) -> bytes:
 
 
 def read_shares(transaction: Transaction) -> Iterator[tuple[bytes, list[Label]]]:
-    return ((owner, list(map(Label._make, unpack(r)))) for owner, r in transaction.items(Table.SHARES))
+    return ((owner, [Label(*x) for x in unpack(r)]) for owner, r in transaction.items(Table.SHARES))
 
 
 def terms_key(owner: bytes, content: int) -> bytes:
