@@ -41,7 +41,7 @@ def _command_page(name: str | None, summary: str) -> str:
     page.prog = f"milterd-{name}" if name else "milterd"
     page.section, page.source, page.manual, page.description = 8, f"milterd {__version__}", "milterd", summary
     others = ["milterd(8)"] if name else [f"milterd-{each}(8)" for each in COMMANDS]
-    return f"{page}\n.SH SEE ALSO\n.nh\n{', '.join([*others, 'milterd.toml(5)'])}"
+    return f"{page}\n.SH SEE ALSO\n" + "\n.br\n".join([*others, "milterd.toml(5)"])
 
 
 def _config_page(config: str) -> Iterator[str]:

@@ -53,4 +53,4 @@ def _take(rows: list[Row], start: int, transaction: Transaction) -> None:
 
 
 def _contents(shares: bytes | memoryview | None) -> set[int]:
-    return {content for content, _, _ in unpack(shares)} if shares else set()
+    return {content for content, *_ in unpack(shares)} if shares else set()

@@ -15,6 +15,7 @@ from milterd.learning.examples import Example
 HASH = np.uint32((1 << 28) - 1)  # of a term, without its kind, which a word may have changed since
 RAREST = 16  # terms of a message, through which its lesson is looked for
 SHARED_WITH_ID, SHARED_WITHOUT = 0.5, 0.9
+MOST_GROWTH = 3  # times its terms, since more of a message is read now
 NEW_TERMS = 20  # that today's reading may add to any message
 
 
@@ -56,6 +57,5 @@ def _likeness(old: Terms, new: Terms, has_id: bool) -> float:
         of_headers = is_shared[old > HASH]
         is_same = is_shared.mean() >= SHARED_WITH_ID or of_headers.sum() > SHARED_WITH_ID * len(of_headers)
     else:
-        added = np.count_nonzero(~np.isin(new, old & HASH)) - NEW_TERMS
-        is_same = is_shared.mean() >= SHARED_WITHOUT and added <= (1 - SHARED_WITHOUT) * len(new)
+        is_same = is_shared.mean() >= SHARED_WITHOUT and len(new) <= MOST_GROWTH * len(old) + NEW_TERMS
     return float(is_shared.sum() / max(len(old), len(new))) if is_same else 0.0

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from milterd.core.settings import Policy, Settings
+from milterd.core.text.budget import TooSlowError
 from milterd.milter.server import protocol_factory
 from milterd.scoring import pipeline
-from milterd.core.text.budget import TooSlowError
 from milterd.serving import metrics
 from milterd.serving import screener as screening
 from milterd.serving.screener import INLINE_BYTES, Screener

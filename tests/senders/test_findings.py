@@ -116,6 +116,33 @@ def test_lists_and_forwarders_may_fail_the_checks_but_their_headers_alone_excuse
     assert ann(mail(trace=claims, more=LIST_HEADERS)) == "forged-sender"
 
 
+def test_an_unknown_list_that_sends_answers_elsewhere_excuses_nothing():
+    ann, trace = Mailbox((E.SENT, sent(BOB))), LIST + results("fail") + HOME
+    assert ann(mail(trace=trace, more=LIST_HEADERS + "Reply-To: talk@club.example\n")) == ""
+    assert ann(mail(trace=trace, more=LIST_HEADERS + "Reply-To: bob@evil.example\n")) == "forged-sender"
+
+
+def test_a_group_whose_server_has_its_providers_name_is_a_list():
+    trace = "Return-Path: <g+bnc@googlegroups.com>\n" + hop("mail-a.google.com", "192.0.2.7") + HOME
+    more = "List-Post: <https://g.example>, <mailto:g@googlegroups.com>\nReply-To: g@googlegroups.com\n"
+    assert Mailbox(*[(E.KEPT, mail())] * 3, trust=Trust())(mail(trace=trace, more=more)) == ""
+
+
+@pytest.mark.parametrize(
+    ("trace", "links", "reasons"),
+    [
+        (HOME, ("partner.example", "a.example", "b.example"), ()),
+        (ELSEWHERE, ("partner.example",), ()),
+        (PASSING, ("tracker.example",), ()),
+        (ELSEWHERE, ("evil.example", "partner.example"), ("correction",)),
+        (FAILING, ("partner.example",), ("correction",)),
+    ],
+)
+def test_a_junked_copy_condemns_only_other_copies(trace, links, reasons):
+    case = Case(sender_of(mail(trace=trace)), links, False, None, [(True, b"a forger")])
+    assert finding_for(case, Known(b""), own_domains(())).reasons == reasons
+
+
 def test_a_forwarder_that_the_mailbox_knows_needs_no_name():
     unnamed = hop("unknown", "192.0.2.90")
     raw = mail(trace=unnamed + results("fail") + HOME)

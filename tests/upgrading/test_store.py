@@ -9,6 +9,9 @@ import time
 import pytest
 
 from milterd.core.evidence import Evidence
+from milterd.core.identity import identity_of
+from milterd.core.settings import Settings
+from milterd.learning.learner import Learner
 from milterd.store.database import SITE, Store, Table
 from milterd.store.records import is_outdated
 from milterd.store.state import read_all_packed_terms, terms_key
@@ -170,3 +173,15 @@ def test_one_damaged_ledger_costs_only_its_own_model(site):
         ANN.encode(),
     }
     assert site.check([SAILING], BOB)[0]["model"] == "site"
+
+
+def test_what_the_site_was_taught_still_overrules_its_users(released, open_path):
+    site, taught, other = OldHost(open_path / "site", released), message("work", 0), message("pills", 500)
+    site.train(messages("work", 60), messages("pills", 60))
+    for user in (ANN, BOB):
+        site.maildir(user).fill([taught, other], ".Junk")
+    site.night()
+    site.upgrade().night()
+    with Store(str(site.store)) as store:
+        shared = Learner(store, Settings()).shared_labels()
+    assert {each.label.content for each in shared} == {identity_of(other)}

@@ -121,11 +121,14 @@ def _by_others_corrections(case: Case, known: Known, is_wanted: bool) -> Finding
     # The same words junked from several senders are a campaign, whose next sender may look as sound.
     if is_known or (len(junked) == 1 and _seems_the_original(case)):
         return Finding(not_towards="spam")
-    return Finding(("correction",), "spam")
+    return (
+        NOTHING if len(junked) == 1 and sender.checks.result == "pass" else Finding(("correction",), "spam")
+    )
 
 
 def _seems_the_original(case: Case) -> bool:
-    """It comes from the domain that it names, and leads there."""
+    """It leads to the domain that it names: mostly, or at least once if it also comes from there."""
     sender = case.sender
     is_from_there = sender.checks.result == "pass" or not sender.hop or sender.hop.owner == sender.domain
-    return is_from_there and 2 * [*map(registered_domain, case.links)].count(sender.domain) > len(case.links)
+    own = [*map(registered_domain, case.links)].count(sender.domain)
+    return sender.checks.result != "fail" and (own > 0 if is_from_there else 2 * own > len(case.links))

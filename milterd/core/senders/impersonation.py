@@ -7,6 +7,9 @@ from milterd.core.senders.record import key_of, list_address, way_of
 from milterd.core.senders.sender import Sender, domain_of, person_in
 from milterd.core.text.domains import registered_domain
 
+# Large providers whose servers have another name than the addresses that they forward for.
+_ALSO_SERVES = {"google.com": ("gmail.com", "googlegroups.com"), "outlook.com": ("hotmail.com", "live.com")}
+
 
 def is_forged(sender: Sender, known: Known, domains: OwnDomains, address: int | None) -> bool:
     """`address` is the key of a correspondent's. Not for an identity that the user is known to want."""
@@ -65,7 +68,10 @@ def _is_passed_on(sender: Sender, known: Known, domains: OwnDomains) -> bool:
         return False
     if known.has(Role.CARRIER, key_of(owner)):
         return True
-    backed = sender.checks.passed | {owner}
+    # An unknown list or forwarder sends answers to the author or to the list, and nowhere else.
+    if sender.reply_domain not in (sender.domain, domain_of(list_address(sender))):
+        return False
+    backed = sender.checks.passed | {owner, *_ALSO_SERVES.get(owner, ())}
     if sender.is_from_list:
         post_to = list_address(sender)
         if sender.envelope_domain == domain_of(post_to) and known.has(Role.CORRESPONDENT, key_of(post_to)):

@@ -118,7 +118,7 @@ def facts_in(record: bytes) -> Facts:
 
 def list_address(sender: Sender) -> str:
     """RFC 2369 3.4."""
-    urls = sender.ids_in("list-post")
+    urls = [url for url in sender.ids_in("list-post") if url.lower().startswith("mailto:")]
     return urls[0].lower().removeprefix("mailto:").partition("?")[0] if urls else ""
 
 
