@@ -37,7 +37,8 @@ def without_filler(text: str, limit: int) -> str:
     text = text.replace("\r", "").strip()
     if not text.isascii():
         text = _INVISIBLE.sub("", text)
-    text = _LONG_GAP.sub(r"\1", text)
+    if " " * 40 in text or "\n" * 40 in text:
+        text = _LONG_GAP.sub(r"\1", text)
     if len(text) <= limit:
         return text
     blocks = (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))

@@ -7,7 +7,7 @@ one has no depth limit, never fails, and does not touch the content of a part.
 import re
 from functools import lru_cache
 
-from milterd.core.text.budget import Budget
+from milterd.core.text.budget import MAX_WORK, Budget
 from milterd.core.text.content_type import Label, label_of
 from milterd.core.text.decoding import ENCODINGS
 from milterd.core.text.message import Field
@@ -135,7 +135,8 @@ class Walk:
         header = headers.get
         content_type, disposition = header("content-type", default_type), header("content-disposition", "")
         encoding = header("content-transfer-encoding", "")
-        if not self._budget.spend((len(content_type) + len(disposition) + len(encoding)) / 3):
+        size = len(content_type) + len(disposition) + len(encoding)
+        if size > 100 and not (self._budget.left > MAX_WORK / 2 and self._budget.spend(size / 2)):
             content_type, disposition, encoding = content_type[:100], disposition[:20], encoding[:20]
         content = found.end() if (found := _EMPTY_LINE.match(self.raw, start)) else start
         return Part(label_of(content_type, disposition, encoding), headers, content, len(self.raw))

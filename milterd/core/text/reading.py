@@ -105,7 +105,7 @@ class _Reader:
             if not self._budget.spend(20):
                 break
             self._read_other(walk, part, role, depth)
-        self.unlikely += [text_of(lines) for lines in walk.strays[:MAX_PARTS]]
+        self.unlikely += map(text_of, walk.strays[:MAX_PARTS])
 
     def _content(self, walk: Walk, part: Part, limit: int) -> bytes:
         """Decoded, from at most `limit` bytes: the two ends of a larger part."""
@@ -141,7 +141,7 @@ class _Reader:
             return self._read_page(content, label.charset, role)
         content = both_ends(content, MAX_TEXT_BYTES)
         if not self._budget.spend(len(content) / 20 + decoding_work(content, label.charset)):
-            return self.doubtful.append(text_of(both_ends(content, 1024)))
+            return (self.doubtful if role else self.shown).append(text_of(both_ends(content, 1024)))
         self.charset = self.charset or label.charset
         text = text_of(rejoined(content) if label.is_flowed else content, label.charset)
         return (self.doubtful if role else self.shown).append(text)

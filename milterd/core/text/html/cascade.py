@@ -11,11 +11,12 @@ from typing import TypeAlias
 
 from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, NORMAL_SIZE, SHOWN, UNLIKELY, Settings
-from milterd.core.text.html.elements import Element, element_of
+from milterd.core.text.html.elements import AT_TABLE, Element, element_of, name_of
 from milterd.core.text.html.looks import Look, look_inside
 from milterd.core.text.html.sheets import PHONE, YES, Rule, Sheet
 
 MAX_LOOKS = 8
+_SLASH = ord("/")
 
 Progress: TypeAlias = tuple[Rule, int, bool]  # a rule, how many compounds have matched, and whether surely
 # What a tag leads to: the three numbers of its Kind, the end tag that closes it, the contexts inside it
@@ -25,30 +26,29 @@ Entry: TypeAlias = tuple[int, int, int, bytes, "Context", "Context", bool, Eleme
 _DOUBT: Settings = (("doubt", DOUBTFUL),)
 
 
-def work_of(tag: bytes) -> int:
-    """What makes a tag dearer than its length says: functions in its style, and a great many parts."""
-    return 40 * tag.count(b"(") + (0 if len(tag) < 1000 else 20 * tag.count(b":") + _gaps_in(tag))
-
-
-def _gaps_in(tag: bytes) -> int:
-    return len(tag) - len(tag.translate(None, b" \t\r\n\f/\"';"))
+def _parts_in(tag: bytes) -> int:
+    """The work of a long tag's attributes and declarations."""
+    return 20 * tag.count(b":") + len(tag) - len(tag.translate(None, b" \t\r\n\f/\"';"))
 
 
 class Context:
-    __slots__ = ("bare", "by_style", "entries", "is_strict", "keys", "looks", "sight", "waiting")
+    __slots__ = ("bare", "entries", "is_gone", "is_strict", "keys", "known", "looks", "sight", "waiting")
 
     def __init__(self, looks: tuple[Look, ...], bare: Look, waiting: frozenset[Progress]) -> None:
         self.looks = looks  # the first is a browser's, with no uncertain rule
         self.bare = bare  # without the style sheets
         self.waiting = waiting  # selectors that the next element may take further
         self.entries: dict[bytes, Entry] = {}
-        self.by_style: dict[Settings, tuple[Context, bool]] = {}
+        self.known: dict[
+            object, tuple[Context, Context, bool]
+        ] = {}  # for tags that differ in nothing that matters
         self.keys: set[str] = set()  # one of which an element needs to take a selector further
         self.is_strict = False  # whether one waits for a child or a sibling, not just any descendant
         for rule, done, _ in waiting:
             self.keys.add(rule.compounds[done].keys[-1])
             self.is_strict |= rule.compounds[done].combinator != " "
         best, worst = min(looks).sight, max(looks).sight
+        self.is_gone = best == HIDDEN and all(look.box == HIDDEN for look in (bare, *looks))
         if best == HIDDEN:
             self.sight = HIDDEN if bare.sight == HIDDEN else UNLIKELY
         else:
@@ -61,30 +61,62 @@ class Cascade:
         self._rules, self._is_old, self._budget = sheet.rules, is_old, budget
         self._contexts: dict[tuple[tuple[Look, ...], Look, frozenset[Progress]], Context] = {}
         self._keeps_sheets, self._body_color = sheet.width == PHONE, Look().color  # as phones do
+        compounds = [each for rules in sheet.rules.values() for rule in rules for each in rule.compounds]
+        self._sees_attributes = any(each.attributes for each in compounds)
+        self._sees_sections = any(
+            each.keys == ("*",)
+            or each.keys[0] == "tbody"
+            or (each.combinator != " " and each.keys[0] == "tr")
+            for each in compounds
+        )
         self._keys = frozenset(sheet.rules)
         self.root = self._context((Look(),), Look(), frozenset())
 
     def enter(self, context: Context, tag: bytes) -> Entry:
         """For a tag that is not yet among the context's entries."""
-        if not self._budget.spend(25 + len(tag) / 8 + work_of(tag)):
-            raise OutOfWorkError
-        element = element_of(tag)
-        normal, important = element.style
-        own = element.built_in + normal + important
-        matched: list[tuple[Rule, bool]] = []
-        waiting, after = context.waiting, context
-        if context.is_strict or not (
-            self._keys.isdisjoint(element.keys) and context.keys.isdisjoint(element.keys)
-        ):
-            waiting, after = self._match(context, element, matched)
-        if matched or waiting is not context.waiting or self._resets_font(context, element):
-            inside, breaks = self._inside(context, element, matched, waiting)
-        else:  # all depends on its own style
-            inside, breaks = context.by_style.get(own) or context.by_style.setdefault(
-                own, self._inside(context, element, matched, waiting)
-            )
-        entry = context.entries[tag] = (*element.kind, element.closer, inside, after, breaks, element)
+        if context.is_gone or tag[0] == _SLASH:  # only its name matters
+            if not self._budget.spend(5):
+                raise OutOfWorkError
+            element = element_of(name_of(tag))
+            inside, after, breaks = context, context, False
+        else:
+            if not self._budget.spend(
+                25 + len(tag) / 8 + 40 * tag.count(b"(") + (len(tag) > 1000 and _parts_in(tag))
+            ):
+                raise OutOfWorkError
+            element = element_of(tag)
+            inside, after, breaks = self._places(context, element)
+        conflicts, keeps, sets = element.kind
+        if element.name == "tr" and not self._sees_sections:  # so that it needs no implied tbody
+            conflicts &= ~AT_TABLE
+        entry = context.entries[tag] = (
+            conflicts,
+            keeps,
+            sets,
+            element.closer,
+            inside,
+            after,
+            breaks,
+            element,
+        )
         return entry
+
+    def _places(self, context: Context, element: Element) -> tuple[Context, Context, bool]:
+        """The contexts inside the element and after it, and whether it breaks the line."""
+        keys = element.keys
+        if context.is_strict or not (self._keys.isdisjoint(keys) and context.keys.isdisjoint(keys)):
+            what: object = (
+                element.tag if self._sees_attributes else (element.built_in, element.style, element.names)
+            )
+            if not (places := context.known.get(what)):
+                matched: list[tuple[Rule, bool]] = []
+                waiting, after = self._match(context, element, matched)
+                inside, breaks = self._inside(context, element, matched, waiting)
+                places = context.known[what] = inside, after, breaks
+        elif not (places := context.known.get(what := (element.settings, element.name == "table"))):
+            inside, breaks = self._inside(context, element, [], context.waiting)
+            places = context.known[what] = inside, context, breaks
+        return places
 
     def _inside(
         self,
@@ -95,9 +127,7 @@ class Cascade:
     ) -> tuple[Context, bool]:
         if not self._budget.spend(35):
             raise OutOfWorkError
-        bare, breaks = look_inside(
-            context.bare, element.built_in + element.style.normal + element.style.important
-        )
+        bare, breaks = look_inside(context.bare, element.settings)
         if matched or context.looks != (context.bare,) or self._resets_font(context, element):
             looks, breaks = self._looks(context, element, matched)
         else:
@@ -116,7 +146,7 @@ class Cascade:
         """Contexts refer to each other, so without this only the garbage collector would free them."""
         for context in self._contexts.values():
             context.entries.clear()
-            context.by_style.clear()
+            context.known.clear()
 
     def _context(self, looks: tuple[Look, ...], bare: Look, waiting: frozenset[Progress]) -> Context:
         key = looks, bare, waiting

@@ -58,9 +58,10 @@ TOO_DEEP = 256 * ONE_DEEPER  # browsers stop nesting at some depth, and each at 
 
 _SPACE = r" \t\r\n\f"
 _NAME = re.compile(rf"/?[^{_SPACE}/>]*")
+_BARE_NAME = re.compile(rf"/?[^{_SPACE}/>]*".encode())
 _ATTRIBUTE = re.compile(
-    rf"""[{_SPACE}/]*+([^{_SPACE}/>][^{_SPACE}/>=]*+)"""
-    rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"([^"]*+)"?|'([^']*+)'?|([^{_SPACE}>]*+)))?"""
+    rf"""[{_SPACE}/]*+([^>][^{_SPACE}/>=]*+)"""
+    rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+["']?+((?<=")[^"]*+|(?<=')[^']*+|[^{_SPACE}>]*+)["']?)?"""
 )
 _BUILT_IN: dict[str, Settings] = {
     **dict.fromkeys(BLOCKS | _names("html body br legend option caption"), (("display", "block"),)),
@@ -98,7 +99,19 @@ class Kind(NamedTuple):
 class Element:
     """A start tag, or an end tag, whose name begins with a slash."""
 
-    __slots__ = ("attributes", "built_in", "closer", "keys", "kind", "link", "name", "style", "tag")
+    __slots__ = (
+        "attributes",
+        "built_in",
+        "closer",
+        "keys",
+        "kind",
+        "link",
+        "name",
+        "names",
+        "settings",
+        "style",
+        "tag",
+    )
 
     def __init__(self, tag: bytes) -> None:
         """Takes what follows the `<`."""
@@ -108,10 +121,11 @@ class Element:
         self.name = name = text[:end].lower()
         self.kind = _KINDS.get(name) or (_END_TAG if name[0] == "/" else _INLINE)
         self.closer = b"" if name in VOID else b"/%b>" % tag[:end]
-        self.attributes = attributes = {
-            key.lower(): double or single or bare
-            for key, double, single, bare in reversed(_ATTRIBUTE.findall(text, end))
-        }
+        pairs = _ATTRIBUTE.findall(text, end)[::-1]  # of repeated ones the first counts
+        attributes = dict(pairs)
+        if not "".join(attributes).islower():
+            attributes = {key.lower(): value for key, value in pairs}
+        self.attributes: dict[str, str] = attributes
         if "&" in text:
             for key in ("style", "class", "id", "color", "bgcolor"):
                 if "&" in attributes.get(key, ""):
@@ -121,11 +135,18 @@ class Element:
         if name in _WITH_HINTS or not _HINTS.isdisjoint(attributes):
             self.built_in += _hints(name, attributes)
         self.link = attributes.get(LINK_ATTRIBUTES[name], "") if name in LINK_ATTRIBUTES else ""
-        self.keys = [name, "*"]  # under which a style sheet files the rules that may apply
+        self.settings = self.built_in + self.style.normal + self.style.important  # without any style sheet
+        self.names = name, attributes.get("class"), attributes.get("id")
+        self.keys: tuple[str, ...] = name, "*"  # under which a style sheet files the rules that may apply
         if "class" in attributes:
-            self.keys += ["." + each for each in attributes["class"].lower().split()]
+            self.keys += tuple(["." + each for each in attributes["class"].lower().split()])
         if "id" in attributes:
-            self.keys.append("#" + attributes["id"].lower())
+            self.keys += ("#" + attributes["id"].lower(),)
+
+
+def name_of(tag: bytes) -> bytes:
+    """The tag without its attributes."""
+    return _BARE_NAME.match(tag)[0] + (b"/>" if tag.endswith(b"/>") else b">")  # type: ignore[index]
 
 
 def element_of(tag: bytes) -> Element:

@@ -39,7 +39,8 @@ _CONDITION = re.compile(
 _OPENS_CONDITION = re.compile(rb"!(?:--)?\s*+\[if[^\]]*+\][>\s<!-]*+\Z")
 _NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
 _QUOTATION = re.compile(rb"\x02[\0\x02\s]*+")
-_FILLER = re.compile(rb"&#?\w++;|[\0\s]++|\xe2\x80.|\xcd\x8f|\xc2[\xa0\xad]|\xef\xbb\xbf")
+_FILLER = re.compile(rb"(?:&#?\w++;|[\0\s]++|\xe2\x80.|\xcd\x8f|\xc2[\xa0\xad]|\xef\xbb\xbf){1,200}")
+_ONLY_TAGS = re.compile(rb"[^>]*+>(?:\s*+<(?!a |v:)[^>]*+>|\s*+&nbsp;)*")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
 _DEFINITION = re.compile(rb"(--[\w-]{1,80}+)\s*+:\s*+([^;}\"'<>!]{1,80}+)")
@@ -70,7 +71,7 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
         doubtful += (b" ", _roughly(rest, budget))
         if _STYLE_TAG.search(rest):
             doubtful[:0], shown = [*shown, b" "], []
-    unseen = len(_FILLER.sub(b"", b"".join(unlikely[:2000] + hidden[:2000])[:5000]))
+    unseen = len(_FILLER.sub(b"", b"".join(unlikely[:2000] + hidden[:2000])[:3000].replace(b"&nbsp;", b"")))
     if not reader.is_sure:
         unlikely += hidden
     texts = [_text(pieces, budget) if pieces else "" for pieces in (shown, doubtful, unlikely)]
@@ -229,6 +230,8 @@ class _Reader:
             if found := _CONDITION.match(special):  # for Outlook alone, or for all but Outlook
                 if not found[2]:
                     return SHOWN if found[1] else DOUBTFUL
+                if _ONLY_TAGS.fullmatch(special):
+                    return least
                 inner = special[special.find(b">") + 1 :]
                 self._aside(DOUBTFUL, _NOT_FOR_READING.sub(b"", inner) if b"</" in inner else inner)
             elif in_svg and special.startswith(b"![CDATA["):

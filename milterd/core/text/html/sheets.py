@@ -24,9 +24,10 @@ from milterd.core.text.html.elements import Element
 from milterd.core.text.html.entities import unescaped_attribute
 
 NO, MAYBE, YES = range(3)
+MAX_CACHED_SHEET = 24 << 10
 ANY_WIDTH, PHONE, DESKTOP = 0, 375, 1000  # pixels
 
-_NAME = r"(?:[\w\x80-\U0010ffff-]++|\\[\da-fA-F]{1,6}\s?|\\.)++"
+_NAME = r"(?:[^\0-,./:-@\[-^`{-\x7f]++|\\[\da-fA-F]{1,6}\s?|\\.)++"
 _SIMPLE = re.compile(
     rf"\s*+([>+~,])\s*+|(\s)\s*+|([.#]?{_NAME}|\*)"
     rf"|\[\s*+({_NAME})\s*+(?:([~|^$*]?=)\s*+({STRING}|{_NAME})\s*+[iIsS]?\s*+)?\]"
@@ -125,8 +126,10 @@ class Sheet:
         for media, css in sheets:
             if "content" in css:
                 self.texts += [unescaped(text[1:-1]) for text in _CONTENT.findall(css)]
-            for selectors, block, condition in _blocks(css, _condition("@media " + media, width), width):
-                names = _FIRST_NAME.findall("," + selectors.lower())
+            is_cached = len(css) + len(media) <= MAX_CACHED_SHEET
+            for selectors, block, condition, names in (_cached_rules if is_cached else _rules)(
+                css, media, width
+            ):
                 if "" not in names and used.isdisjoint(names):
                     continue
                 is_short = len(block) + len(selectors) <= MAX_CACHED
@@ -150,6 +153,15 @@ class Sheet:
                         order += 1
                         rule = Rule(selector, declarations, is_valid and condition == "always", order)
                         self.rules.setdefault(selector.compounds[0].keys[-1], []).append(rule)
+
+
+def _rules(css: str, media: str, width: int) -> list[tuple[str, str, str, list[str]]]:
+    """As from `_blocks`, with the first class or id of each selector, or "" where it has none."""
+    blocks = _blocks(css, _condition("@media " + media, width), width)
+    return [(*each, _FIRST_NAME.findall("," + each[0].lower())) for each in blocks]
+
+
+_cached_rules = lru_cache(256)(_rules)  # a sender's template comes again and again
 
 
 def _blocks(css: str, condition: str, width: int) -> Iterator[tuple[str, str, str]]:

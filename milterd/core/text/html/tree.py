@@ -113,7 +113,7 @@ class Tree:
         if not frame[1] & el.AT_GRID:
             return frame
         table = frame
-        while not table[1] & el.AT_TABLE:
+        while not table[1] & el.AT_TABLE and table[6][1] & el.AT_GRID:
             table = table[6]
         self.broke_line = True
         return b"", frame[1] & ~el.AT_GRID | el.AT_OTHER, table[6][2], frame[3], True, _STRAY, frame
@@ -128,7 +128,10 @@ class Tree:
             self._in_form = False
             return self._close(frame, frame) if frame[5].name == name else frame
         if name in el.TABLE_PARTS or name == "table":
-            return self._close_nearest(frame, (name,), _TABLE_SCOPE)
+            target = self._nearest(frame, (name,), _TABLE_SCOPE)
+            if not target and name == "tbody" and not self._nearest(frame, el.SECTIONS, _TABLE_SCOPE):
+                target = self._nearest(frame, ("tr",), _TABLE_SCOPE)  # whose implied tbody was not opened
+            return self._close(frame, target) if target else frame
         if name == "p" and not frame[1] & el.IN_P:
             self.broke_line |= not frame[2].sight
             return frame
