@@ -10,7 +10,7 @@ from milterd.admin.wording import tame
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
 from milterd.core.policy import policy_of
-from milterd.core.senders.rules import Action, Rule, sender_pattern
+from milterd.core.senders.rules import Action, Rule, is_one_address, sender_pattern, typed_pattern
 from milterd.core.settings import Settings
 from milterd.history.acts import note_acts
 from milterd.history.changes import Change, note_change
@@ -55,10 +55,15 @@ class Desk(NamedTuple):
         return self._done(who, entry.mailbox, f"{done}, and learned it as {'spam' if is_spam else 'wanted'}.")
 
     def set_rule(self, who: str, scope: str, sender: str, action: Action) -> str:
-        rule = Rule(scope, sender_pattern(sender), action)
+        rule = Rule(scope, typed_pattern(sender), action)
         with self.learning() as (learner, _):
             set_rules(learner.store, [rule])
         return self._done(who, scope, f"{RULE_WORDS[action]} {rule.sender} for {scope_name(scope)}.")
+
+    def set_rule_on_author(self, who: str, entry: Entry, action: Action) -> str:
+        if not is_one_address(entry.author):
+            raise MilterdError(f"'{tame(entry.author)}' is no address that a rule can name")
+        return self.set_rule(who, entry.mailbox, entry.author, action)
 
     def remove_rule(self, who: str, scope: str, sender: str) -> str:
         pattern = sender_pattern(sender)

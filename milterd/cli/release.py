@@ -22,6 +22,7 @@ from milterd.cli.desk import desk_of
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
 from milterd.core.errors import MilterdError
+from milterd.core.senders.rules import is_one_address
 from milterd.core.settings import Settings
 from milterd.history.entry import Entry
 
@@ -66,7 +67,7 @@ def _account() -> str:
 
 
 def _offer_to_allow(desk: Desk, who: str, entry: Entry, wanted: bool | None) -> None:
-    if wanted is None and entry.author:
+    if wanted is None and is_one_address(entry.author):
         if is_suspect(entry):
             print(f"Take care: {tame(entry.author)} may be an impostor. 'milterd why' has the reason.")
         if sys.stdin.isatty():
@@ -80,4 +81,4 @@ def _offer_to_allow(desk: Desk, who: str, entry: Entry, wanted: bool | None) -> 
             command = shlex.join(["milterd", "allow", "--user", entry.mailbox, entry.author])
             print(f"To always let this sender through: {printable(command)}")
     if wanted:
-        print(printable(desk.set_rule(who, entry.mailbox, entry.author, "allow")))
+        print(printable(desk.set_rule_on_author(who, entry, "allow")))

@@ -6,7 +6,7 @@ import sys
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import Action, Rule, rules_in, scope_of, sender_pattern
+from milterd.core.senders.rules import Action, Rule, rules_in, scope_of, sender_pattern, typed_pattern
 from milterd.core.settings import Settings
 from milterd.store.database import Store
 from milterd.store.rules import action_for, remove_rule, set_rules
@@ -43,10 +43,8 @@ def change_rules(arguments: argparse.Namespace, settings: Settings, action: Acti
     if arguments.file is not None:
         return import_rules(arguments, settings, action)
     problems, scope = Problems(), scope_of(arguments.user, arguments.domain, settings)
-    for text in arguments.senders:
-        if "." not in text and "@" not in text and not arguments.remove:
-            raise MilterdError(f"'{text}' is not an address or a domain; a top-level domain is '.{text}'")
-    rules = [Rule(scope, sender_pattern(text), action) for text in arguments.senders]
+    pattern_of = sender_pattern if arguments.remove else typed_pattern
+    rules = [Rule(scope, pattern_of(text), action) for text in arguments.senders]
     with learning(settings, problems) as (learner, _):
         if arguments.remove:
             _remove(learner.store, rules, problems)

@@ -89,8 +89,8 @@ class Views:
         if act in ("release", "spam"):
             self._change(lambda who: desk.correct(who, entry, is_spam=act == "spam"))
         else:
-            scope = self._mailbox(entry.mailbox)
-            self._change(lambda who: desk.set_rule(who, scope, entry.author, _action(act)))
+            entry = entry._replace(mailbox=self._mailbox(entry.mailbox))
+            self._change(lambda who: desk.set_rule_on_author(who, entry, _action(act)))
         return redirect(f"/verdict/{number}", 303)
 
     def act_on_rule(self) -> ResponseReturnValue:

@@ -2,10 +2,13 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from milterd.admin.desk import Desk
 from milterd.core.delivery import Delivery, Envelope
+from milterd.core.errors import MilterdError
 from milterd.core.headers import spam_headers
 from milterd.core.settings import Policy, Settings
 from milterd.scoring.pipeline import judge
@@ -117,10 +120,24 @@ def test_importing_spamassassins_settings(site):
 
 
 def test_importing_a_plain_list(site):
-    (path := site.path / "list").write_text("# pests\nA@a.example\n\n b.example\n")
+    (path := site.path / "list").write_text("# pests\nJ. Doe <A@a.example>\n\n b.example\n")
     assert "block --import" in site.attempt("rules", "--import", path).err
     site.run("block", "--user", ANN, "--import", path)
     assert rules(site) == [("block", "a@a.example", ANN), ("block", "b.example", ANN)]
+
+
+@pytest.mark.parametrize("author", ["*@gmail.com", "@com", "<*@*.example>", "example.com"])
+def test_no_senders_own_words_make_a_rule_on_a_whole_domain(author):
+    entry = SimpleNamespace(author=author, mailbox=ANN)
+    with pytest.raises(MilterdError, match="no address that a rule can name"):
+        Desk(Settings(), None, None).set_rule_on_author("helpdesk", entry, "allow")
+
+
+@pytest.mark.parametrize("word", ["com", "J."])
+def test_a_stray_word_is_no_top_level_domain(site, word):
+    assert "begins with a dot" in site.refusal("block", word)
+    with pytest.raises(MilterdError, match="begins with a dot"):
+        Desk(Settings(), None, None).set_rule("helpdesk", "", word, "block")
 
 
 def test_the_first_night_knows_whom_the_user_writes_to(site):

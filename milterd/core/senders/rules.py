@@ -19,6 +19,7 @@ MAX_LABELS = 8  # of a domain in a rule
 _HOST = re.compile(rf"[a-z0-9_-]+(?:\.[a-z0-9_-]+){{0,{MAX_LABELS - 1}}}")
 _LOCAL_PART = re.compile(r'[^\s\0-\x1f\x7f@<>(),;:"*?]+')
 _WHOLE_DOMAIN = re.compile(r"\*?@(?:\*?\.)?|\*?\.")
+_NAMED = re.compile(r"[^<>@#_]*<([^<>\s@]+@[^<>\s]+)>[\s,;]*")  # a line of an address book
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _ALLOWING = re.compile(r"(?:def_)?(?:welcome|white)list_(?:from|auth|from_spf)")
 _BLOCKING = re.compile(r"(?:block|black)list_from")
@@ -74,6 +75,18 @@ def sender_pattern(text: str) -> str:
     return pattern
 
 
+def typed_pattern(text: str) -> str:
+    """For a new rule. A stray word must not cover a whole top-level domain."""
+    if "." not in text.rstrip(". ") and "@" not in text:
+        raise MilterdError(f"'{text}' is not an address or a domain; a top-level domain begins with a dot")
+    return sender_pattern(text)
+
+
+def is_one_address(text: str) -> bool:
+    """A sender chooses their From, and `*@example.com` there must not become a rule on that domain."""
+    return "@" in text and not _WHOLE_DOMAIN.match(text.strip().removeprefix("<"))
+
+
 def patterns_for(sender: Sender) -> list[tuple[str, bool]]:
     """What a rule for this message could name, the narrowest first, and whether an allow may name it.
 
@@ -107,6 +120,8 @@ def rules_in(text: str, scope: str, plain: Action | None, report: Callable[[int,
     """
     rules = []
     for number, line in enumerate(text.splitlines(), 1):
+        if plain and (named := _NAMED.fullmatch(line)):
+            line = named[1]
         words = _COMMENT.sub("", line).replace(",", " ").split()
         action, first = plain, words[0].lower().replace("-", "_") if words else ""
         if _ALLOWING.fullmatch(first):
@@ -123,10 +138,7 @@ def rules_in(text: str, scope: str, plain: Action | None, report: Callable[[int,
             break
         for word in words:
             try:
-                # As a rule, a stray word would cover a whole top-level domain.
-                if "." not in word and "@" not in word:
-                    raise MilterdError(f"'{word}' is not an address or a domain")
-                rules.append(Rule(scope, sender_pattern(word), action))
+                rules.append(Rule(scope, typed_pattern(word), action))
             except MilterdError as error:
                 report(number, str(error))
     return rules
