@@ -38,10 +38,6 @@ class Opinion(NamedTuple):
     # For each corrected message that it nearly copies, nearest first: whether that is spam, and its sender.
     corrections: Sequence[tuple[bool, bytes]] = ()
 
-    @property
-    def correction(self) -> bool | None:
-        return self.corrections[0][0] if self.corrections else None
-
 
 class TermWeight(NamedTuple):
     """One term's part in an opinion."""

@@ -28,7 +28,8 @@ HASH_MASK = (1 << KIND_SHIFT) - 1
 MAX_SHOWN = 6000  # what goes is a random sample of the text's words
 MAX_DOUBTFUL = 1500
 MAX_TERMS = 8000  # of all kinds together: it bounds a ledger entry
-OPENING_LETTERS = 400
+SHORTEST_OPENING, LONGEST_OPENING = 20, 2500  # characters before a quotation or a gap
+OPENING_WORDS = 100  # where there is neither
 MESSAGES_AT_ONCE = 32  # their arrays fit the CPU's second cache
 
 Names: TypeAlias = Sequence[Sequence[str]]  # by kind
@@ -60,7 +61,9 @@ _FIRST = [np.uint32(kind << KIND_SHIFT) for kind in Kind]
 _TO_HASH, _HASH_MASK = np.array(32 - KIND_SHIFT, np.uint32), np.array(HASH_MASK, np.uint32)
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 _SOURCE_PREFIX = "sender:"
-_END_OF_OPENING = re.compile(r"\n(?:>|(?:[^\S\n]*+\n){8})")  # a quotation, or a gap
+_END_OF_OPENING = re.compile(
+    r"\n(?:>|-{4,20} ?\w|(?:[^\S\n]*+\n){8})"
+)  # a quotation, a forwarded message or a gap
 
 
 def terms_of(message: Message) -> Terms:
@@ -173,12 +176,12 @@ def _texts(message: Message) -> tuple[str, ...]:
 
 
 def _opening(body: str) -> str:
-    """What a reader sees first, where a spammer must put the pitch."""
-    text = body.lstrip()[: 4 * OPENING_LETTERS]
-    if end := _END_OF_OPENING.search(text):
-        text = text[: end.start()]
-    text = " ".join(text.split(None, OPENING_LETTERS // 4))
-    return text if len(text) <= OPENING_LETTERS else text[:OPENING_LETTERS].rsplit(" ", 1)[0]
+    """What a reader sees first, where a spammer must put the pitch. Nothing if that is the whole text."""
+    text = body.strip()
+    if end := _END_OF_OPENING.search(text, SHORTEST_OPENING, LONGEST_OPENING):
+        return text[: end.start()]
+    words = text.split(None, OPENING_WORDS)
+    return " ".join(words[:OPENING_WORDS])[:LONGEST_OPENING] if len(words) > OPENING_WORDS else ""
 
 
 def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:

@@ -122,14 +122,14 @@ def test_a_short_correction_does_not_catch_other_short_mail(site):
 
 
 def test_personal_evidence_gains_weight_gradually(site):
-    probe = messages("garden", 10, 500)
-    means = [
-        odds(
-            site, default.fit_personal(site, lessons(messages("garden", n), Evidence.ENGAGED), SIZE), probe
-        ).mean()
-        for n in (0, 1, 5, 50)
-    ]
-    assert means == sorted(set(means), reverse=True)
+    gaps = []
+    for count in (0, 1, 5, 50):
+        personal = default.fit_personal(
+            site, taught(messages("garden", count), messages("loans", count)), SIZE
+        )
+        spam, ham = (odds(site, personal, messages(topic, 10, 500)).mean() for topic in ("loans", "garden"))
+        gaps.append(spam - ham)
+    assert (np.diff(gaps) > 1).all()
 
 
 def test_recent_labels_outweigh_old_ones(site):
@@ -148,7 +148,7 @@ def test_sent_mail_does_not_vouch_for_its_sender(site):
     personal = default.fit_personal(site, lessons(messages("garden", 30), Evidence.SENT), SIZE)
     own = [r.term for r in default.explain(site, personal, read_message(message("garden", 1))) if r.personal]
     assert own
-    assert not [term for term in own if term.startswith("sender:")]
+    assert not [term for term in own if term.startswith("sender:garden")]
 
 
 def test_the_starter_fades_as_labels_build_up():

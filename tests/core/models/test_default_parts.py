@@ -6,28 +6,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from milterd.core.models.default.incidence import Incidence
+from milterd.core.models.default.incidence import incidence_of
 from milterd.core.models.default.line import SLACK
 from milterd.core.models.default.pools import Rates, Tally
 from milterd.core.models.default.regression import regress
 from milterd.core.models.default.tuning import TUNING
 
 
-def incidence_of(sets):
-    mail = Incidence([np.array(sorted(each), np.uint32) for each in sets])
+def matrices_of(sets):
+    mail = incidence_of([np.array(sorted(each), np.uint32) for each in sets])
     return mail, np.array([[term in each for term in mail.terms.tolist()] for each in sets], float)
 
 
 @given(st.lists(st.sets(st.integers(0, 20), min_size=1), min_size=1, max_size=8))
 def test_incidence_multiplies_like_a_dense_matrix(sets):
-    mail, dense = incidence_of(sets)
+    mail, dense = matrices_of(sets)
     by_term, by_message = np.arange(dense.shape[1]) + 1.0, np.arange(len(sets)) + 2.0
     assert mail.sum_by_message(by_term).tolist() == (dense @ by_term).tolist()
     assert mail.sum_by_term(by_message).tolist() == (by_message @ dense).tolist()
 
 
 def test_pools_leave_the_message_out():
-    mail, _ = incidence_of([{1, 2}, {1}, {2}])
+    mail, _ = matrices_of([{1, 2}, {1}, {2}])
     shares = np.array([0.5, 0.5, 0]), np.array([0, 0, 1.0])
     tally = Tally(*(Rates(mail.sum_by_term(own), own, 0, 0) for own in shares), 0.1)
     # Without the first message, term 1 has the risk 0.6 / 0.1 and term 2 has 0.1 / 1.1.
@@ -36,10 +36,10 @@ def test_pools_leave_the_message_out():
 
 def test_the_regression_agrees_with_scikit_learn():
     chance = np.random.default_rng(1)
-    mail, dense = incidence_of([set(chance.integers(0, 80, 12).tolist()) for _ in range(60)])
+    mail, dense = matrices_of([set(chance.integers(0, 80, 12).tolist()) for _ in range(60)])
     is_spam, counts = chance.random(60) < 0.4, chance.uniform(0.2, 2, 60)
-    tuning = TUNING._replace(bias=0, steps=60)
-    ours = regress(mail, counts * is_spam, counts * ~is_spam, np.full(len(mail.terms), 0.5), tuning)
+    tuning = TUNING._replace(steps=60)
+    ours = regress(mail, 2.0 * is_spam - 1, counts, np.full(len(mail.terms), 0.5), tuning)
     theirs = Ridge(tuning.penalty, fit_intercept=False).fit(
         dense / mail.lengths[:, None], 2 * is_spam - 1, counts
     )

@@ -62,7 +62,6 @@ def test_a_word_is_another_term_in_another_field():
     message = Message("cash", "cash", {"from": "Cash", "to": "cash"}, ["www.shop.cash.co.uk"])
     expected = {
         "cash",
-        "opening:cash",
         "subject:cash",
         "sender:cash",
         "recipient:cash",
@@ -124,7 +123,6 @@ def test_a_word_that_is_shown_is_not_doubtful_too():
     )
     assert names(message) == {
         "cash",
-        "opening:cash",
         "doubtful:prize",
         "doubtful:link:a.example",
         "net:192.0.2",
@@ -133,6 +131,11 @@ def test_a_word_that_is_shown_is_not_doubtful_too():
 
 @pytest.mark.parametrize("rest", ["\n> later", "\r\n" * 12 + "later", " now" * 200 + " later"])
 def test_the_opening_ends_at_a_quotation_a_gap_or_the_first_screen(rest):
-    found = names(Message(body="\n" * 20 + "first" + " " * 500 + "\n\nsecond" + rest))
+    found = names(Message(body="\n" * 20 + "first" + " word" * 20 + "\n\nsecond" + rest))
     assert {"opening:first", "opening:second", "later"} <= found
     assert "opening:later" not in found
+
+
+@pytest.mark.parametrize("rest", ["\n> later", "\n" * 12 + "later"])
+def test_a_greeting_alone_is_no_opening(rest):
+    assert "opening:later" in names(Message(body="Hi" + rest + " word" * 200))

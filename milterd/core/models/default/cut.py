@@ -2,8 +2,12 @@
 
 from milterd.core.arrays import Floats
 from milterd.core.models.default.line import Line
-from milterd.core.models.default.tuning import Tuning
 from milterd.core.policy import DEFAULT_CUT
+
+HAM_EDGE, SPAM_EDGE = 0.95, 0.2  # quantiles, far enough inside that a few wrong labels do not move them
+ABOVE_HAM = 0.35  # where the cut lies without any spam
+FEW = 2  # messages of the scarcer class, with which it moves halfway from there
+SLOPE = 8.0  # log odds for each unit of score
 
 
 def quantile(scores: Floats, counts: Floats, share: float) -> float:
@@ -12,16 +16,13 @@ def quantile(scores: Floats, counts: Floats, share: float) -> float:
     return float(scores[order[min(below.searchsorted(share * below[-1]), len(order) - 1)]])
 
 
-def cut_between(scores: Floats, spam: Floats, ham: Floats, tuning: Tuning) -> float:
-    """In the gap between the edges of the two classes. With little of either, near the usual place."""
-    fewer = float(min(spam.sum(), ham.sum()))
-    ham_edge, spam_edge = quantile(scores, ham, tuning.ham_edge), quantile(scores, spam, tuning.spam_edge)
-    fitted = ham_edge + tuning.between * (spam_edge - ham_edge)
-    cut = tuning.cut + fewer / (fewer + tuning.cut_after) * (fitted - tuning.cut)
-    return max(cut, ham_edge + tuning.tail)
+def cut_between(scores: Floats, spam: Floats, ham: Floats, margin: float) -> float:
+    """Midway between the edges of the two classes, and a little higher the more the ham varies."""
+    ham_edge, spam_edge = quantile(scores, ham, HAM_EDGE), quantile(scores, spam, SPAM_EDGE)
+    cut = (ham_edge + spam_edge) / 2 + margin * (ham_edge - quantile(scores, ham, 0.5))
+    return cut + FEW / (FEW + float(min(spam.sum(), ham.sum()))) * (ham_edge + ABOVE_HAM - cut)
 
 
-def line_through(cut: float, site: float, own: float, pools: float, bias: float, tuning: Tuning) -> Line:
+def line_through(cut: float, site: float, own: float, pools: float) -> Line:
     """The line on which a score of `cut` is the default threshold."""
-    slope = tuning.slope
-    return Line(slope * site, slope * own, slope * pools, DEFAULT_CUT + slope * (bias - cut))
+    return Line(SLOPE * site, SLOPE * own, SLOPE * pools, DEFAULT_CUT - SLOPE * cut)

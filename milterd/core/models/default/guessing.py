@@ -1,84 +1,62 @@
 """How much each of a mailbox's messages counts as spam and as ham.
 
-Folders say it for most mail. The rest is guessed, starting from the site's opinion and staying tied to it.
+Folders say it for most mail. Where they say little, the rest is guessed: first by the site's regression,
+then by what the other messages teach the pools. Doubtful mail counts as neither.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from milterd.core.arrays import Floats
-from milterd.core.evidence import Evidence
-from milterd.core.models.default import table
+from milterd.core.arrays import Floats, Mask
 from milterd.core.models.default.cut import quantile
-from milterd.core.models.default.incidence import Incidence
-from milterd.core.models.default.lessons import MERELY_READ, SPAM, UNLABELLED
-from milterd.core.models.default.line import sigmoid
-from milterd.core.models.default.pools import Tally, rates_of
+from milterd.core.models.default.mailbox import Mailbox
+from milterd.core.models.default.table import HAM_RATE, SPAM_RATE
 from milterd.core.models.default.tuning import Tuning
-from milterd.core.models.types import Lesson, Model
 
-EXAMPLE = -1  # in place of an Evidence, for the site's examples of wanted mail
-
-
-class Mailbox(NamedTuple):
-    """A mailbox's lessons, oldest first, and after them the site's examples of wanted mail."""
-
-    mail: Incidence
-    evidence: NDArray[np.intp]
-    site: table.Summary
-    rows: Floats  # the site's, for `mail.terms`
-    site_scores: Floats  # from its regression
-
-    def tally(self, spam: Floats, ham: Floats, floor: float, tuning: Tuning) -> Tally:
-        """Spam is shared and ham is personal, so the site's spam counts for more than its ham."""
-        return Tally(
-            rates_of(self.mail, spam, self.rows[:, table.SPAM_RATE], min(tuning.spam_prior, self.site.spam)),
-            rates_of(self.mail, ham, self.rows[:, table.HAM_RATE], min(tuning.ham_prior, self.site.ham)),
-            floor,
-        )
+ROUNDS = 3
+SITE_SCALE = 3.5  # from a regression's score to the scale of the pools' log ratio
+ANCHOR = 0.45  # the site's part in each round, which keeps the guesses from drifting
+HAMMIEST = -1.0  # where the lowest tenth of a mailbox is taken to end
+SCARCE = 0.1  # labels of a class for each unlabelled message, at which guesses of it count half
+LITTLE_SPAM = 0.05  # a share of the unlabelled mail. Where so little looks like spam, half of that is odd ham
+LEGIBLE = 0.4  # known terms, relative to their share in the mail that the site knows best
 
 
-def mailbox_of(site: Model, lessons: Sequence[Lesson]) -> Mailbox:
-    wanted, summary = table.wanted_of(site), table.summary_of(site)
-    mail = Incidence([lesson.terms for lesson in lessons] + wanted)
-    evidence = np.array([lesson.evidence for lesson in lessons] + [EXAMPLE] * len(wanted), np.intp)
-    rows = table.rows_of(site, mail.terms)
-    scores = mail.sum_by_message(rows[:, table.WEIGHT]) / mail.lengths
-    return Mailbox(mail, evidence, summary, rows, scores)
+def guess(mailbox: Mailbox, tuning: Tuning) -> tuple[Floats, Floats]:
+    is_open = mailbox.is_open
+    # Where people file a class by themselves, guessing it only adds mistakes.
+    lacks_spam, lacks_ham = (
+        1 / (1 + (is_known.sum() / (SCARCE * is_open.sum() + 1e-9)) ** 2)
+        for is_known in (mailbox.is_spam, mailbox.is_ham)
+    )
+    if not is_open.any() or max(lacks_spam, lacks_ham) < 0.05:
+        return 1.0 * mailbox.is_spam, 1.0 * mailbox.is_ham
+    may_be_spam, may_be_ham = lacks_spam * (is_open & _is_legible(mailbox)), lacks_ham * is_open
+
+    def counts_by(scores: Floats) -> tuple[Floats, Floats]:
+        spam, ham = may_be_spam * (scores > tuning.spam_above), may_be_ham * (scores < tuning.ham_below)
+        share = spam.sum() / is_open.sum()
+        return mailbox.is_spam + spam * share**2 / (share**2 + LITTLE_SPAM**2), mailbox.is_ham + ham
+
+    by_site, anchor = _by_site(mailbox), ANCHOR * lacks_spam
+    spam, ham = counts_by(by_site)
+    for _ in range(ROUNDS):
+        tally = mailbox.tally(spam, ham, tuning._replace(spam_prior=4 * tuning.spam_prior))
+        spam, ham = counts_by(anchor * by_site + (1 - anchor) * tally.left_out(mailbox.mail))
+    return spam, ham
 
 
-def guess(mailbox: Mailbox, tuning: Tuning) -> tuple[Floats, Floats, Floats]:
-    evidence = mailbox.evidence
-    is_own, is_spam, is_open = evidence != EXAMPLE, np.isin(evidence, SPAM), np.isin(evidence, UNLABELLED)
-    is_ham, is_read = is_own & ~is_spam & ~is_open, np.isin(evidence, MERELY_READ)
-    known_spam = np.where(evidence == Evidence.FILTERED, tuning.filtered, is_spam)
-    lack = [
-        1 / (1 + (float(known.sum()) / (tuning.scarce * is_open.sum() + 1e-9)) ** 2)
-        for known in (is_spam, is_ham)
-    ]
+def _by_site(mailbox: Mailbox) -> Floats:
+    """Shifted down where the site finds next to no ham, and partly up where it finds very clear ham."""
+    scores, size = SITE_SCALE * mailbox.site_scores, float(mailbox.is_own.sum())
+    misfit = quantile(scores, 1.0 * mailbox.is_own, 0.1) - HAMMIEST
+    shift: float = size / (size + 20) * np.maximum(misfit, misfit / 2)
+    return scores - shift
 
-    first = tuning.site_scale * mailbox.site_scores
-    n = is_own.sum()
-    misfit = quantile(first, 1.0 * is_own, 0.1) - tuning.hammiest
-    first -= n / (n + 20) * max(misfit, tuning.lift * misfit)
-    known = mailbox.mail.sum_by_message(mailbox.rows.any(axis=1)) / mailbox.mail.sizes
-    is_legible = known > tuning.legible * quantile(known, 1.0 * is_own, 0.9)
-    anchor, scores = tuning.anchor * max(lack), first
-    rounds = tuning.rounds if max(lack) * is_open.sum() > 5 else 1
-    for done in range(rounds + 1):
-        spam = known_spam + is_open * is_legible * lack[0] * sigmoid(
-            tuning.sharp * (scores - tuning.spam_above)
-        )
-        ham = is_ham + is_open * lack[1] * sigmoid(tuning.sharp * (tuning.ham_below - scores))
-        if done:
-            ham = ham * np.where(is_read, sigmoid(tuning.sharp * (tuning.doubt - scores)), 1)
-        if done < rounds:
-            tally = mailbox.tally(
-                spam, ham, tuning.guess_floor, tuning._replace(spam_prior=tuning.guess_prior)
-            )
-            pooled = tally.left_out(mailbox.mail)
-            scores = anchor * first + (1 - anchor) * pooled
-    return spam, ham, pooled
+
+def _is_legible(mailbox: Mailbox) -> Mask:
+    """Mail in a language that the site does not know is never guessed to be spam."""
+    known = (
+        mailbox.mail.sum_by_message(mailbox.rows[:, SPAM_RATE] + mailbox.rows[:, HAM_RATE] > 0)
+        / mailbox.mail.sizes
+    )
+    return known > LEGIBLE * quantile(known, 1.0 * mailbox.is_own, 0.9)

@@ -15,11 +15,12 @@ from milterd.core.models.default.corrections import near_copies
 from milterd.core.models.default.line import Line, length_of, pooled
 from milterd.core.models.default.pools import Prior, votes_of
 from milterd.core.models.types import Model, Opinion, TermWeight
+from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.message import Message
 from milterd.core.text.terms import KIND_SHIFT, Kind, named_terms, shown, terms_of
 
-OPENING_MARGIN = 2.0  # log odds: a first screen is less to go by than the whole
-DOUBTFUL_MARGIN = 0.0
+# In log odds. The two other views are less to go by, and must not flag mail merely by saying little.
+MARGIN, LEAST_EVIDENCE = 0.3, 0.3
 
 _KINDS = np.arange(16, dtype=np.uint32)
 _IS_SURE = _KINDS < Kind.OPENING
@@ -73,11 +74,13 @@ def _concluded(model: Model, terms: Terms, sums: Floats) -> Opinion:
     whole, opening, doubtful = sums.T.tolist()
     by_site, by_mailbox, by_pools = _scored(line, *whole)
     parts = [("baseline", line.intercept), ("site", by_site), ("mailbox", by_mailbox), ("pools", by_pools)]
+    margin = max(MARGIN, line.intercept + LEAST_EVIDENCE - DEFAULT_CUT)
+    has_opening = len(terms) > doubtful[0]
     score = by_site + by_mailbox + by_pools
-    if opening[0] < whole[0] and (more := sum(_scored(line, *opening)) - OPENING_MARGIN - score) > 0:
+    if has_opening and (more := sum(_scored(line, *opening)) - margin - score) > 0:
         parts.append(("first screen", more))
         score += more
-    if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - DOUBTFUL_MARGIN - score) > 0:
+    if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - margin - score) > 0:
         parts.append(("doubtful text", more))
         score += more
     sketches = model.arrays.get("corrections")

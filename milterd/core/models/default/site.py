@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milterd.core.arrays import Floats, Terms
+from milterd.core.arrays import Terms
 from milterd.core.evidence import Evidence
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
-from milterd.core.models.default.cut import cut_between, line_through
-from milterd.core.models.default.incidence import Incidence
-from milterd.core.models.default.lessons import SPAM, learnable
+from milterd.core.models.default.cut import cut_between, line_through, quantile
+from milterd.core.models.default.incidence import Incidence, incidence_of
+from milterd.core.models.default.lessons import SPAM, learnable, without_padding
 from milterd.core.models.default.line import Line
 from milterd.core.models.default.pools import Prior, Tally, rates_of
 from milterd.core.models.default.regression import regress
@@ -19,28 +19,41 @@ from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.models.types import Lesson, Model
 
 MAX_TERMS = 500_000  # 5 MB, and 10 for their index
-EXAMPLE_WEIGHT = 5  # of a starter's lesson that is kept as an example of wanted mail
-LONGEST_EXAMPLE = 500  # terms
+EXAMPLES, LONGEST_EXAMPLE = 300, 500  # messages and terms: every mailbox's fit takes them in
+EXAMPLE_WEIGHT = 5  # of a starter's lesson that is kept as an example
+POOLING, FLOOR = 0.05, 0.3  # as in Tuning, which has a mailbox's
+CAUTION = 0.1  # a stranger's ham is less like the site's than the site's own is
+LOWEST_CUT = 0.3  # mail of which the site knows nothing scores 0
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = TUNING) -> Model | None:
-    site = _fitted(learnable(lessons), MAX_TERMS, tuning)
-    if site is None:
+    """With enough of both classes, nothing stays of the starter but its examples of wanted mail."""
+    lessons, messages = learnable(lessons)
+    is_spam = [lesson.evidence in SPAM for lesson in lessons]
+    scarcer = min(
+        sum(x.weight for x, of in zip(lessons, is_spam, strict=True) if of == c) for c in (False, True)
+    )
+    if not scarcer:
         return starter
-    if starter is None:
-        return site.model()
-    site = site._replace(wanted=[*table.wanted_of(starter), *site.wanted])
-    share = min(site.summary.spam, site.summary.ham) / SITE_MINIMUM
-    return site.model() if share >= 1 else _blended(site, starter, share).model(rests_on_starter=True)
+    wanted = [
+        terms for terms, of in zip(messages, is_spam, strict=True) if not of and len(terms) <= LONGEST_EXAMPLE
+    ]
+    general = table.wanted_of(starter) if starter else []
+    lessons += [Lesson(terms, Evidence.KEPT, tuning.example) for terms in general]
+    site = _fitted(lessons, messages + general, MAX_TERMS, tuning)
+    site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1])
+    if starter and scarcer < SITE_MINIMUM:
+        return _blended(site, starter, scarcer / SITE_MINIMUM).model(rests_on_starter=True)
+    return site.model()
 
 
 def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNING) -> Model:
     """Needs both classes. Its examples of wanted mail are the lessons that are KEPT and weigh at least 5."""
-    lessons = learnable(lessons)
-    wanted = [x.terms for x in lessons if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
+    lessons, messages = learnable(lessons)
+    pairs = zip(lessons, messages, strict=True)
+    wanted = [terms for x, terms in pairs if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
     room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
-    site = _fitted(lessons, room // table.ROW_BYTES, tuning)
-    assert site is not None
+    site = _fitted(lessons, messages, room // table.ROW_BYTES, tuning)
     return site._replace(wanted=wanted).model(indexed=False, rests_on_starter=True)
 
 
@@ -52,39 +65,31 @@ def recalibrated(site: Model, slope: float, shift: float) -> Model:
     )
 
 
-def _fitted(lessons: Sequence[Lesson], max_terms: int, tuning: Tuning) -> Site | None:
-    """None unless there are both classes."""
+def _fitted(lessons: Sequence[Lesson], messages: Sequence[Terms], max_terms: int, tuning: Tuning) -> Site:
     is_spam = np.array([lesson.evidence in SPAM for lesson in lessons], np.bool_)
     counts = np.array([lesson.weight for lesson in lessons], float)
-    spam, ham = counts * is_spam, counts * ~is_spam
-    if not (spam.any() and ham.any()):
-        return None
-    mail = Incidence([lesson.terms for lesson in lessons])
-    tally = Tally(rates_of(mail, spam), rates_of(mail, ham), tuning.site_floor)
-    regression = regress(
-        mail, spam, ham, (mail.frequencies + 0.5) / (len(lessons) + 1), tuning._replace(bias=0)
-    )
-    scores = regression.left_out + tuning.site_pooling * tally.left_out(mail)
-    cut = cut_between(scores, spam, ham, tuning) + tuning.site_cut
+    spam, ham, mail = counts * is_spam, counts * ~is_spam, incidence_of(messages)
+
+    def tally_of(mail: Incidence) -> Tally:
+        return Tally(rates_of(mail, spam), rates_of(mail, ham), FLOOR)
+
+    tally = tally_of(mail)
+    is_padded = is_spam & (tally.left_out(mail) < tuning.padded_below)
+    mail = mail.only(without_padding(lessons, mail, is_padded, tally.risks()))
+    tally, holders = tally_of(mail), mail.sum_by_term(counts > 0)
+    frequencies = (holders + 0.5) / (len(lessons) + 1)
+    regression = regress(mail, 2.0 * is_spam - 1, counts, frequencies, tuning)
+    # Few labels give timid scores. Stretched, those of typical new mail are 2 apart on every site.
+    gap = quantile(regression.left_out, spam, 0.5) - quantile(regression.left_out, ham, 0.5)
+    stretch = 2 / max(gap, 0.6)
+    scores = stretch * regression.left_out + POOLING * tally.left_out(mail)
+    cut = max(cut_between(scores, spam, ham, tuning.margin) + CAUTION, LOWEST_CUT)
 
     # Of equally common terms the later kinds stay, since there are few of them.
-    kept = np.sort(np.argsort(mail.frequencies, kind="stable")[-max_terms:])
-    rows = np.column_stack([regression.weights, tally.spam.by_term, tally.ham.by_term])
-    return Site(
-        mail.terms[kept],
-        rows[kept],
-        Summary(float(spam.sum()), float(ham.sum())),
-        Prior(1, 1, tally.prior.floor),
-        line_through(cut, 1, 0, tuning.site_pooling, 0, tuning),
-        _hardest(
-            lessons, np.where(is_spam | (mail.sizes > LONGEST_EXAMPLE), -np.inf, scores), tuning.colleagues
-        ),
-    )
-
-
-def _hardest(lessons: Sequence[Lesson], scores: Floats, count: int) -> list[Terms]:
-    """The wanted mail that looks most like spam, which has most to teach a mailbox without its kind."""
-    return [lessons[at].terms for at in np.argsort(-scores, kind="stable")[:count] if scores[at] > -np.inf]
+    kept = np.sort(np.argsort(holders, kind="stable")[-max_terms:])
+    rows = np.column_stack([stretch * regression.weights, tally.spam.by_term, tally.ham.by_term])
+    summary, line = Summary(float(spam.sum()), float(ham.sum())), line_through(cut, 1, 0, POOLING)
+    return Site(mail.terms[kept], rows[kept], summary, Prior(1, 1, tally.prior.floor), line, ())
 
 
 def _blended(site: Site, starter: Model, share: float) -> Site:

@@ -1,63 +1,38 @@
-"""The method's constants. docs/method.md says how they were chosen, and what each part is worth."""
+"""The constants that were chosen by measurement. docs/method.md says how, and what each part is worth.
+
+A score is on the regression's scale, where -1 is typical of ham and 1 of spam.
+"""
 
 from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    rarity: float = 1.0
-    penalty: float = 0.2
-    bias: float = 0.1
+    # The regression.
+    penalty: float = 0.12
+    rarity: float = 1.2  # the power of a term's inverse document frequency
     steps: int = 8
 
-    pooling: float = 0.15
-    floor: float = 0.1
-    site_floor: float = 0.3
-    site_pooling: float = 0.05
-    spam_prior: float = 100
-    ham_prior: float = 12
+    # The pools. All three are in messages.
+    floor: float = 0.06  # added to each term's count in both classes
+    spam_prior: float = 100  # what the site's rates count for in a mailbox
+    ham_prior: float = 15
 
-    filtered: float = 1.0
-    guessed: float = 0.0
-    enough: float = 30
-    rounds: int = 2
-    anchor: float = 0.45
-    site_scale: float = 4
+    # What the pools' log ratio and the site's regression count for, beside the mailbox's regression.
+    pooling: float = 0.12
+    site_least: float = 0.12
+    site_most: float = 0.7
+
+    # What raises the cut.
+    margin: float = 0.22  # for each unit by which the ham's edge lies above its median
+    caution: float = 0.27  # where none of the mail is known to be spam
+
+    example: float = 0.3  # what an example of wanted mail counts for, in messages
+
+    # On the scale of the pools' log ratio: what is guessed, and which labels are not taken at their word.
     spam_above: float = 1.5
-    ham_below: float = -1.0
-    hammiest: float = -1.0
-    guess_floor: float = 0.1
-    guess_prior: float = 400
-    doubt: float = 4.5
-    sharp: float = 16
-
-    own_least: float = 0.3
-    site_least: float = 0.2
-    site_most: float = 0.5
-    gradual: float = 4
-
-    ham_edge: float = 0.95
-    spam_edge: float = 0.1
-    between: float = 0.7
-    cut: float = 0.15
-    cut_after: float = 5
-    site_cut: float = 0.1
-    tail: float = -9
-    slope: float = 8
-
-    wanted: float = 0.3
-    base: float = 0.1
-    lift: float = 0.3
-    caution: float = 0.18
-    sure: float = 0.4
-    fitp: float = 6
-    ownp: float = 0.5
-    scarce: float = 0.1
-    wanted_edge: float = 0.97
-    wanted_margin: float = 0.1
-    colleagues: int = 200
-    often: float = 0.7
-    half_life: float = 3000
-    legible: float = 0.4
+    ham_below: float = -1.2
+    doubted_above: float = 2.0
+    padded_below: float = -0.3
 
 
 TUNING = Tuning()

@@ -1,0 +1,112 @@
+"""Learns a mailbox: a risk and a weight for each of its terms, and the line that its mail is scored on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from milterd.core.arrays import Floats
+from milterd.core.models.default.cut import HAM_EDGE, SLOPE, SPAM_EDGE, cut_between, line_through, quantile
+from milterd.core.models.default.guessing import SITE_SCALE, guess
+from milterd.core.models.default.lessons import without_padding
+from milterd.core.models.default.line import Line
+from milterd.core.models.default.mailbox import Mailbox
+from milterd.core.models.default.pools import Prior
+from milterd.core.models.default.regression import regress
+from milterd.core.models.default.tuning import Tuning
+from milterd.core.models.types import Lesson
+from milterd.core.policy import DEFAULT_CUT
+
+HALF_LIFE = 3000  # messages
+GRADUAL = 4  # messages at which the mailbox's line has half its say
+ENOUGH = 30  # labels of each class at which the mailbox's regression has gained half of what it can
+BOTH_CLASSES = 10  # messages of each, below which a mailbox only amends the starter
+BIAS = 0.15
+NARROW_HAM = (
+    -2.9,
+    -2.3,
+)  # the ham's edge by the pools, where none of it is anything like spam and where some is
+AMENDED_MARGIN = 5.0  # log odds
+
+
+class Fit(NamedTuple):
+    risks: Floats  # by term
+    weights: Floats
+    prior: Prior
+    line: Line
+    counts: Floats  # by message: what it counted for
+    log_odds: Floats  # by message: what it gets without its own help
+
+
+def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
+    spam, ham = guess(mailbox, tuning)
+    if mailbox.is_on_starter and min(spam.sum(), ham.sum()) < BOTH_CLASSES:
+        return _amended(mailbox, tuning)
+    tally = mailbox.tally(spam, ham, tuning)
+    by_others = tally.left_out(mailbox.mail)
+    is_padded = mailbox.is_spam & (by_others < tuning.padded_below)
+    unpadded = mailbox.mail.only(without_padding(lessons, mailbox.mail, is_padded, tally.risks()))
+    # A site's own model may have learned this very mail as ham, but the starter's opinion is independent.
+    suspicion = by_others + mailbox.is_on_starter * (SITE_SCALE * mailbox.site_scores + tuning.doubted_above)
+    is_doubted = mailbox.is_merely_read & (suspicion > tuning.doubted_above)
+    recency = 0.5 ** (np.maximum(len(lessons) - np.arange(len(spam)), 0) / HALF_LIFE)
+    spam, ham = spam * recency, ham * recency * ~is_doubted
+    narrowness = float(np.interp(quantile(by_others, ham, HAM_EDGE), NARROW_HAM, (1, 0)))
+    return _learned(mailbox._replace(mail=unpadded), spam, ham, narrowness, tuning)
+
+
+def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tuning: Tuning) -> Fit:
+    """Narrow ham says little about what else the user may want, so the site's examples count for more."""
+    mail, size = mailbox.mail, int(mailbox.is_own.sum())
+    examples = ~mailbox.is_own * tuning.example * min((spam.sum() + tuning.spam_prior) / 500, 1)
+    tally = mailbox.tally(spam, ham + narrowness * examples, tuning)
+    counts = spam + ham + (narrowness + 1 / 3) * examples
+    regression = regress(mail, np.where(spam > 0, 1.0, -1.0), counts, mailbox.frequencies(), tuning, BIAS)
+
+    labels = float(min(mailbox.is_spam.sum(), ham.sum()))
+    by_own, by_site = (labels + ENOUGH / 4) / (labels + ENOUGH), _say_of_site(mailbox, tuning)
+    scores = (
+        by_own * regression.left_out + tuning.pooling * tally.left_out(mail) + by_site * mailbox.site_scores
+    )
+    cut = (
+        cut_between(scores, spam, ham, tuning.margin)
+        + tuning.caution * (1 - mailbox.is_spam.sum() / size) ** 4
+    )
+    if mailbox.is_on_starter:
+        # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
+        protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)
+        missed = (spam @ (mailbox.log_odds_by_site() < DEFAULT_CUT)) / spam.sum()  # no worse than the starter
+        cut += protection * max(quantile(scores, spam, min(SPAM_EDGE, missed) + 1e-9) - cut, 0)
+
+    own_line, say = (
+        line_through(cut - by_own * regression.bias, by_site, by_own, tuning.pooling),
+        size / (size + GRADUAL),
+    )
+    line = Line(*(float(old + say * (new - old)) for old, new in zip(mailbox.line, own_line, strict=True)))
+    return Fit(
+        tally.risks(), regression.weights, tally.prior, line, counts, DEFAULT_CUT + SLOPE * (scores - cut)
+    )
+
+
+def _say_of_site(mailbox: Mailbox, tuning: Tuning) -> float:
+    """Large only if the site's model is sure of nearly all the mail, and right where there is a label."""
+    scores = mailbox.site_scores
+    agreement = np.where(mailbox.is_open, np.abs(scores), np.where(mailbox.is_spam, scores, -scores))
+    sure = float(np.mean(agreement[mailbox.is_own] > 0.4))
+    return tuning.site_least + (tuning.site_most - tuning.site_least) * sure**6
+
+
+def _amended(mailbox: Mailbox, tuning: Tuning) -> Fit:
+    """One class alone cannot place a cut. So the starter's verdicts stand, except where labels move them.
+
+    Reading a message that the starter lets pass moves nothing, since people read the spam that it misses too.
+    """
+    line, log_odds = mailbox.line, mailbox.log_odds_by_site()
+    sides = 1.0 * mailbox.is_spam - mailbox.is_ham
+    margins = sides * (log_odds - DEFAULT_CUT)
+    is_settled = mailbox.is_merely_read & (margins > 0)
+    targets = sides * np.maximum(AMENDED_MARGIN - margins, 0) * ~is_settled / SLOPE
+    counts = np.where(targets, 1.0, 0.1)  # the other mail holds back the weights of the terms that it shares
+    regression = regress(mailbox.mail, targets, counts, mailbox.frequencies(), tuning)
+    risks = mailbox.risks_by(mailbox.prior)
+    return Fit(risks, regression.weights, mailbox.prior, line._replace(own=SLOPE), counts, log_odds)

@@ -1,0 +1,169 @@
+"""What people and spammers do to a mailbox must not turn the default method against its user."""
+
+import numpy as np
+import pytest
+
+from milterd.core.evidence import Evidence
+from milterd.core.models import default
+from milterd.core.models.types import Lesson
+from milterd.core.policy import DEFAULT_CUT
+from milterd.core.text.reading import read_message
+from tests.sites import message, messages
+
+SIZE = 32 * 1024
+
+
+def lessons(raws, evidence, weight=1):
+    return [Lesson(default.terms(read_message(raw)), evidence, weight) for raw in raws]
+
+
+def odds(site, personal, mail):
+    read = [read_message(each) if isinstance(each, bytes) else each for each in mail]
+    return np.array([each.log_odds for each in default.opinions(site, personal, default.terms_of_each(read))])
+
+
+def flagged(site, personal, mail):
+    return np.mean(odds(site, personal, mail) >= DEFAULT_CUT)
+
+
+def text_of(topic, first, count=1):
+    return b" ".join(raw.partition(b"\n\n")[2].strip() for raw in messages(topic, count, first))
+
+
+def mixed(topic, other, numbers, words):
+    """Mail on one topic that also has so many words of another."""
+    return [message(topic, n) + b" ".join(text_of(other, n).split()[: words(n)]) for n in numbers]
+
+
+def fitted(site, *groups):
+    return default.fit_personal(site, [lesson for group in groups for lesson in group], SIZE)
+
+
+@pytest.fixture(scope="module")
+def site():
+    ham, spam = messages("work", 80), messages("pills", 80)
+    return default.fit_site(lessons(ham, Evidence.TAUGHT_HAM) + lessons(spam, Evidence.TAUGHT_SPAM), None)
+
+
+@pytest.fixture(scope="module")
+def starter():
+    """Its examples of wanted mail are receipts, which share some of their words with phishing."""
+    receipts = mixed("receipt", "phishing", range(60), lambda n: 12)
+    learned = lessons(messages("work", 80), Evidence.TAUGHT_HAM) + lessons(receipts, Evidence.KEPT, 5)
+    return default.fit_starter(learned + lessons(messages("pills", 80), Evidence.TAUGHT_SPAM), 200_000)
+
+
+@pytest.fixture(scope="module")
+def filed():
+    return lessons(messages("garden", 60), Evidence.KEPT) + lessons(messages("loans", 60), Evidence.FILTERED)
+
+
+def test_what_a_filter_filed_in_junk_is_spam_however_hammy_the_site_finds_it(site):
+    spam = mixed("phishing", "work", range(60), lambda n: 20)
+    assert flagged(site, None, spam) == 0
+    personal = fitted(
+        site, lessons(messages("work", 60, 100), Evidence.READ), lessons(spam[:40], Evidence.FILTERED)
+    )
+    assert flagged(site, personal, spam[40:]) == 1
+    assert flagged(site, personal, messages("work", 20, 500)) == 0
+
+
+@pytest.mark.parametrize("junk", [0, 60])
+@pytest.mark.parametrize("model", ["site", "starter"])
+def test_what_a_user_keeps_outweighs_our_flag(request, model, junk):
+    site, german = request.getfixturevalue(model), mixed("german", "pills", range(60), lambda n: 25)
+    assert flagged(site, None, german) > 0.5
+    kept = lessons(messages("work", 60, 100) + german[:40], Evidence.READ)
+    personal = fitted(site, kept, lessons(messages("pills", junk, 100), Evidence.FILTERED))
+    assert flagged(site, personal, german[40:]) == 0
+
+
+@pytest.mark.parametrize("junked", [False, True])
+def test_reading_the_spam_that_was_missed_does_not_free_more_of_it(starter, junked):
+    spam = np.array(mixed("scam", "pills", range(300), lambda n: n % 12), object)
+    seen, later = spam[:150], spam[150:]
+    is_caught = odds(starter, None, seen) >= DEFAULT_CUT
+    assert 0.2 < is_caught.mean() < 0.8
+    read = lessons([*messages("work", 200, 100), *seen[~is_caught]], Evidence.KEPT)
+    personal = fitted(starter, read, lessons(seen[is_caught] if junked else [], Evidence.FILTERED))
+    assert flagged(starter, personal, later) >= flagged(starter, None, later)
+
+
+def test_our_own_wrong_filing_does_not_spread_to_the_kind_that_the_user_keeps(site, filed):
+    kept, misfiled = messages("club", 10), messages("club", 3, 10)
+    personal = fitted(site, filed, lessons(kept, Evidence.KEPT), lessons(misfiled, Evidence.FILTERED))
+    assert flagged(site, personal, messages("club", 30, 100)) == 0
+
+
+def test_a_kind_of_wanted_mail_is_not_spam_for_being_new_to_the_mailbox(starter):
+    groups = (
+        lessons(messages("garden", 100), Evidence.KEPT),
+        lessons(messages("phishing", 200), Evidence.JUNKED),
+    )
+    receipts = mixed("receipt", "phishing", range(100, 130), lambda n: 12)
+    personal = fitted(starter, *groups)
+    assert flagged(starter, personal, receipts) == 0
+    assert flagged(starter, personal, messages("phishing", 30, 500)) > 0.7
+
+
+def test_the_cut_follows_the_mailbox(site):
+    """The second mailbox's wanted mail is far spammier than the first's, and nearer to its spam."""
+    for words in (0, 20):
+        ham = mixed("garden", "loans", range(200), lambda n, most=words: n % (most + 1))
+        spam = messages("loans", 200, 1000)
+        personal = fitted(site, lessons(ham[:100], Evidence.KEPT), lessons(spam[:100], Evidence.FILTERED))
+        assert (flagged(site, personal, ham[100:]), flagged(site, personal, spam[100:])) == (0, 1)
+
+
+def test_doubtful_text_accuses_but_never_excuses(site, filed):
+    for personal in (None, fitted(site, filed)):
+        plain = [read_message(raw) for raw in messages("pills", 10, 500) + messages("work", 10, 500)]
+        before = odds(site, personal, plain)
+        for topic in ("work", "garden", "pills"):
+            padded = [each._replace(doubtful=text_of(topic, 0, 20).decode()) for each in plain]
+            after = odds(site, personal, padded)
+            assert (after >= before - 1e-4).all()
+        assert (after[10:] > before[10:] + 1).all()
+
+
+@pytest.mark.parametrize("evidence", [Evidence.KEPT, Evidence.JUNKED])
+def test_doubtful_text_is_never_learned(site, filed, evidence):
+    plain = [read_message(raw) for raw in messages("club", 20)]
+    models = [
+        fitted(site, filed, [Lesson(default.terms(each._replace(doubtful=text)), evidence) for each in plain])
+        for text in ("", text_of("hidden", 0, 5).decode())
+    ]
+    assert models[0].values == models[1].values
+    assert models[0].arrays["terms"].tolist() == models[1].arrays["terms"].tolist()
+
+
+@pytest.mark.parametrize("gap", [b"\n" * 30, b"\n> ", b" "], ids=["below a gap", "quoted", "straight after"])
+def test_padding_that_the_reader_sees_frees_no_spam(site, filed, gap):
+    personal = fitted(site, filed)
+    spam = [
+        message("loans", n) + text_of("loans", n + 1) + gap + text_of("garden", n, 20)
+        for n in range(100, 120)
+    ]
+    assert flagged(site, personal, spam) == 1
+    parts = dict(default.opinion(site, personal, default.terms(read_message(spam[0]))).parts)
+    assert parts["first screen"] > 0
+
+
+def test_reporting_padded_spam_does_not_cost_the_user_their_ham(site):
+    ham, probe = lessons(messages("garden", 15), Evidence.KEPT), messages("garden", 40, 500)
+    pitches = [message("loans", n) + text_of("loans", n + 50) for n in range(20)]
+    padded = [pitch + b"\n> " + text_of("garden", n, 6) for n, pitch in enumerate(pitches)]
+    personal = fitted(site, ham, lessons(padded, Evidence.JUNKED))
+    assert flagged(site, personal, probe) == 0
+    assert (
+        flagged(site, personal, [message("loans", n) + text_of("loans", n + 50) for n in range(100, 120)])
+        == 1
+    )
+
+
+def test_the_parts_add_up(site, filed):
+    padded = read_message(message("loans", 99) + b"\n> " + text_of("garden", 0, 9))
+    terms = default.terms(padded._replace(doubtful=text_of("pills", 0, 9).decode()))
+    for personal in (None, fitted(site, filed)):
+        opinion = default.opinion(site, personal, terms)
+        assert sum(share for _, share in opinion.parts) == pytest.approx(opinion.log_odds)
