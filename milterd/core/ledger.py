@@ -112,7 +112,7 @@ class Ledger:
     def observe(self, sightings: Iterable[Sighting], now: float) -> dict[int, Evidence]:
         """Returns the new evidence of each message whose evidence has changed."""
         news, sightings = {}, one_for_each_message(sightings)
-        is_filed = files_flagged_mail(self.entries.values(), sightings, now)
+        is_filed = files_flagged_mail(self.entries, sightings, now)
         for seen in sightings:
             entry = self.entries.get(seen.content)
             after = after_sighting(entry, seen, is_filed, now)

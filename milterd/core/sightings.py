@@ -1,6 +1,5 @@
 """What it means to find a message in a mailbox, given its folder, its flags and where it was before."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
@@ -49,6 +48,7 @@ class Entry(NamedTuple):
     changed: float  # when the evidence was recorded
     place: int = Place.UNKNOWN  # where it was last seen
     delivery: int = 0  # which copy was seen there
+    was_unfiled: bool = False  # it has been seen outside Junk with a spam flag
 
 
 Entries: TypeAlias = dict[int, Entry]  # by identity
@@ -87,17 +87,25 @@ def one_for_each_message(sightings: Iterable[Sighting]) -> list[Sighting]:
     return list({seen.content: seen for seen in ranked}.values())
 
 
-def files_flagged_mail(entries: Iterable[Entry], sightings: Sequence[Sighting], now: float) -> bool:
+def files_flagged_mail(entries: Entries, sightings: Sequence[Sighting], now: float) -> bool:
     """Whether flagged mail goes to Junk here, so that a person has moved any that is found elsewhere.
 
     It does if Junk has lately had at least as much of it as the other folders.
     """
-    places = Counter(seen.place for seen in sightings if seen.flag and seen.newly_placed)
-    if not any(seen.flag and seen.place == Place.KEPT for seen in sightings):
+    if not (unfiled := {seen.content for seen in sightings if _is_unfiled(seen)}):
         return True
-    recent = Counter(entry.evidence for entry in entries if entry.changed > now - RECENT_SECONDS)
-    filed = places[Place.JUNK] + recent[Evidence.FILTERED]
-    return filed >= max(places[Place.KEPT] + recent[Evidence.RESCUED], 1)
+    filed = {seen.content for seen in sightings if seen.flag and seen.place == Place.JUNK}
+    for content, entry in entries.items():
+        if entry.changed > now - RECENT_SECONDS:
+            if entry.was_unfiled:
+                unfiled.add(content)
+            elif entry.evidence == Evidence.FILTERED:
+                filed.add(content)
+    return len(filed - unfiled) >= len(unfiled)
+
+
+def _is_unfiled(seen: Sighting) -> bool:
+    return seen.flag == Flag.CERTAIN and seen.place == Place.KEPT
 
 
 def after_sighting(entry: Entry | None, seen: Sighting, is_filed: bool, now: float) -> Entry:
@@ -108,6 +116,8 @@ def after_sighting(entry: Entry | None, seen: Sighting, is_filed: bool, now: flo
     evidence = Evidence.FILTERED if seen.place == Place.JUNK and seen.flag else seen.evidence
     if entry is None:
         entry = Entry(int(evidence), seen.arrived, now, int(seen.place), seen.delivery)
+    if _is_unfiled(seen):
+        entry = entry._replace(was_unfiled=True)
     if seen.place == Place.UNKNOWN:
         is_given_up = entry.evidence in (Evidence.NONE, Evidence.READ)
         return entry._replace(evidence=int(Evidence.DELETED), changed=now) if is_given_up else entry

@@ -123,7 +123,7 @@ class Recorder:
         if not self.settings.history.days:
             self._close()
             database.remove(self.settings)
-        elif database.exists(self.settings):
+        else:  # this also makes the file, so that a correction before the first batch is noted
             # A long backlog is worked off in turns with the new entries, twice as fast as they can come.
             limit_log(connection := self._connection(), self.settings.history)
             if all(expire_some(connection, self.settings.history, time.time()) for _ in range(3)):

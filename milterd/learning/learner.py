@@ -195,6 +195,7 @@ class Learner:
         waiting = list(range(len(works)))
         while waiting:
             changes = {}
+            self.store.follow_files()
             for index in waiting:
                 with self.store.read() as transaction:
                     check_scheme(transaction, self.scheme)

@@ -28,7 +28,7 @@ KEEP_SECONDS = 5  # each idle connection ties up a process of the next hop
 MAX_IDLE = 10  # as many as Postfix opens to us
 RETURN_PORT = "milterd-return"  # in the banner of a next hop that has those lines
 HOLD_NAME = "hold.milterd.invalid"
-PLAIN_ADDRESS = re.compile(r"[\w.+=-]{1,64}@[a-z0-9.-]{1,160}", re.ASCII | re.IGNORECASE)
+PLAIN_ADDRESS = re.compile(r"[\w.+='-]{1,64}@[a-z0-9.-]{1,160}", re.ASCII | re.IGNORECASE)
 
 
 class Envelope(NamedTuple):

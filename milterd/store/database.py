@@ -113,6 +113,11 @@ class Store:
         """Whether one of the two that this process opened has been moved away or replaced."""
         return self._inodes != self._inodes_now()
 
+    def follow_files(self) -> None:
+        """Before deciding that nothing needs writing: the file that was read may have been replaced."""
+        if self.has_other_files():
+            self._open()
+
     def is_as_opened(self) -> bool:
         """The checks that scoring leaves out, for after another process has written to the file."""
         self._snapshot = -1

@@ -7,6 +7,7 @@ host's files; the owner's other records mean the same on any host.
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import msgpack
@@ -105,11 +106,11 @@ def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
 
 def unpack_ledger(record: bytes | memoryview | None) -> Ledger:
     keys, entries, unfitted, fitted = ((), (), {}, {}) if record is None else unpack(record)
-    return Ledger(dict(zip(keys, map(Entry._make, entries), strict=True)), _undo(unfitted), _undo(fitted))
+    return Ledger(dict(zip(keys, starmap(Entry, entries), strict=True)), _undo(unfitted), _undo(fitted))
 
 
 def _undo(stored: Mapping[int, Any]) -> Undo:
-    return {key: entry and Entry._make(entry) for key, entry in stored.items()}
+    return {key: entry and Entry(*entry) for key, entry in stored.items()}
 
 
 def pack_ledger(ledger: Ledger) -> bytes:

@@ -186,3 +186,14 @@ def test_mail_that_was_read_and_then_deleted_is_no_longer_ham(site):
     box.move(file, ".Trash")
     site.night()
     assert site.evidence(ANN, MAIL) == [Evidence.DELETED]
+
+
+def test_flagged_mail_that_earlier_nights_found_in_the_inbox_shows_that_no_rule_files_it(site):
+    box, spam = site.maildir(ANN), [FLAGGED + raw for raw in messages("pills", 12, 100)]
+    box.fill(spam[:3], ".Junk")
+    unread = box.fill(spam[3:10])
+    site.night()
+    box.move(unread[0], "")
+    box.fill(spam[10:], flags="S")
+    site.night()
+    assert site.evidence(ANN, spam[3], *spam[10:]) == [Evidence.READ] * 3
