@@ -114,7 +114,7 @@ def test_an_alias_is_delivered_as_without_the_filter(start_site, start_postfix, 
         (boxes := open_path / name).mkdir()
         os.chown(boxes, 65534, 65534)
         postfix = start(f"""
-virtual_alias_maps = inline:{{ {{crew@alias.example = {ALICE}, Bob+a=b@example.com}} }}
+virtual_alias_maps = inline:{{ {{crew@alias.example = {ALICE}, O'Bob+a=b@example.com}} }}
 virtual_alias_domains = alias.example
 virtual_mailbox_domains = example.com
 virtual_mailbox_base = {boxes}
