@@ -18,7 +18,7 @@ PLACES = ("body", "doubtful", "dropped")
 
 def main() -> None:
     parser = parser_of(__doc__)
-    parser.add_argument("--first", type=int, default=10_000, metavar="SEED")
+    parser.add_argument("--first", type=int, default=20_000, metavar="SEED")
     parser.add_argument("--pages", type=int, default=3000)
     arguments = parser.parse_args()
     seeds, counts, misread = range(arguments.first, arguments.first + arguments.pages), Counter(), {}

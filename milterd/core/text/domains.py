@@ -61,27 +61,32 @@ def _domain_by(host: str, private: bool) -> str:
     labels = host.split(".")
     if len(labels) < 3 or labels[-1].isdigit() or ":" in host:
         return host
-    domain = _rules(private).privatesuffix(unicode_host(host))
+    spelled = unicode_host(host)
+    top_level = spelled.rpartition(".")[2]
+    domain = _list_for(top_level if is_top_level(top_level) else "", private).privatesuffix(spelled)
     if domain is None:
         return "" if private else host
     return ".".join(labels[-1 - domain.count(".") :])
 
 
 def is_top_level(label: str) -> bool:
-    return label.lower() in ("com", "net", "org") or label.lower() in _top_levels()
+    return label.lower() in ("com", "net", "org") or label.lower() in _rules_by_top_level(private=False)
 
 
 @cache
-def _top_levels() -> frozenset[str]:
-    return frozenset(re.findall(r"\n(?:\*\.|co\.)?([^/\s.]++)(?=\n)", _sections()[0]))
-
-
-@cache
-def _rules(private: bool) -> "PublicSuffixList":
-    """Given only the rules that matter, it loads several times faster."""
+def _list_for(top_level: str, private: bool) -> "PublicSuffixList":
+    """Loading all the rules at once would cost a command 50 ms."""
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(re.findall(r"\n([^/\s.]++\.\S+)", _sections()[private]), accept_encoded_idn=False)
+    return PublicSuffixList(_rules_by_top_level(private=private).get(top_level, []), accept_encoded_idn=False)
+
+
+@cache
+def _rules_by_top_level(*, private: bool) -> dict[str, list[str]]:
+    rules: dict[str, list[str]] = {}
+    for rule in re.findall(r"\n([^/\s]++)", _sections()[private]):
+        rules.setdefault(rule.rpartition(".")[2], []).append(rule)
+    return rules
 
 
 def _sections() -> list[str]:

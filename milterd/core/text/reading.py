@@ -23,7 +23,7 @@ MAX_PAGE_BYTES = (
     32 << 20
 )  # of all shown parts together. A page is read whole, since its middle may be all it shows
 MAX_TEXT_BYTES = 2 << 20  # of a plain part, and of a file that is opened
-MAX_ASIDE_BYTES = 64 << 10  # of plain text that is doubtful
+MAX_ASIDE_BYTES = 32 << 10  # of plain text that is doubtful
 MAX_PARTS = 2000  # half from each end
 MAX_NESTING = 8  # of encoded messages and other containers
 MAX_TRAITS = 50
@@ -80,7 +80,13 @@ class _Reader:
         self._budget = budget
 
     def read(self, walk: Walk, role: Role, depth: int) -> None:
-        parts = [*leaves(walk.root, role)] if walk.root.children else [(walk.root, role)]
+        root, label = walk.root, walk.root.label
+        if not (role or root.children or label.is_attachment) and is_body(label):  # as most mail is
+            self.traits += label.traits
+            self._read_body(label, self._content(walk, root, MAX_PAGE_BYTES), role)
+            self.unlikely += map(text_of, walk.strays)
+            return
+        parts = [*leaves(root, role)]
         if walk.excessive:
             self.traits.append("excessive MIME")
         shown: list[tuple[Part, Role]] = []
@@ -105,7 +111,8 @@ class _Reader:
             if not self._budget.spend(20):
                 break
             self._read_other(walk, part, role, depth)
-        self.unlikely += map(text_of, walk.strays[:MAX_PARTS])
+        if walk.strays:
+            self.unlikely += map(text_of, walk.strays[:MAX_PARTS])
 
     def _content(self, walk: Walk, part: Part, limit: int) -> bytes:
         """Decoded, from at most `limit` bytes: the two ends of a larger part."""
@@ -122,12 +129,10 @@ class _Reader:
 
     def _agrees_with_the_others(self, walk: Walk, part: Part, others: list[tuple[Part, Role]]) -> bool:
         """Whether most words of a contested part are in the plain alternative too, as in honest mail."""
-        plain = [
-            each
-            for each, role in others
-            if role == Role.ALTERNATIVE and each.label.media_type == "text/plain"
-        ]
-        if not plain or not self._budget.spend(len(others) + MAX_TEXT / 5):
+        if not self._budget.spend(len(others) + MAX_TEXT / 5):
+            return False
+        alternatives = [each for each, role in others if role == Role.ALTERNATIVE]
+        if not (plain := [each for each in alternatives if each.label.media_type == "text/plain"]):
             return False
         words = []
         for each in (part, plain[-1]):
@@ -149,6 +154,7 @@ class _Reader:
     def _read_page(self, content: bytes, label: str, role: Role) -> None:
         from milterd.core.text.html.page import read_page
 
+        self._budget.spend(100)
         charset = page_charset(content, label)
         self.charset = self.charset or charset
         if not self._budget.spend(decoding_work(content, charset)):

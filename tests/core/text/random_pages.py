@@ -128,7 +128,7 @@ ODDITIES = [
     "</td>",
 ]
 
-# A word is seen if the browser lays it out on the page, unclipped, large enough, and in contrast to its ground.
+# A word is seen if it is on the page, unclipped, large enough, and in contrast to its ground.
 SCRIPT = """
 const numbers = color => color.match(/[\\d.]+/g).map(Number);
 function isSeen(node, start, end, view) {

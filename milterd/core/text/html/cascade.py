@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, NORMAL_SIZE, SHOWN, UNLIKELY, Settings
-from milterd.core.text.html.elements import AT_TABLE, Element, element_of, name_of
+from milterd.core.text.html.elements import AT_TABLE, Element, element_of
 from milterd.core.text.html.looks import Look, look_inside
 from milterd.core.text.html.sheets import PHONE, YES, Rule, Sheet
 
@@ -26,9 +26,12 @@ Entry: TypeAlias = tuple[int, int, int, bytes, "Context", "Context", bool, Eleme
 _DOUBT: Settings = (("doubt", DOUBTFUL),)
 
 
-def _parts_in(tag: bytes) -> int:
-    """The work of a long tag's attributes and declarations."""
-    return 20 * tag.count(b":") + len(tag) - len(tag.translate(None, b" \t\r\n\f/\"';"))
+def _work_of_parts(tag: bytes) -> int:
+    """Functions in a style are dear, and so are the many attributes and declarations of a long tag."""
+    work = 40 * tag.count(b"(")
+    if len(tag) > 1000:
+        work += 20 * tag.count(b":") + len(tag) - len(tag.translate(None, b" \t\r\n\f/\"';"))
+    return work
 
 
 class Context:
@@ -74,18 +77,12 @@ class Cascade:
 
     def enter(self, context: Context, tag: bytes) -> Entry:
         """For a tag that is not yet among the context's entries."""
-        if context.is_gone or tag[0] == _SLASH:  # only its name matters
-            if not self._budget.spend(5):
-                raise OutOfWorkError
-            element = element_of(name_of(tag))
-            inside, after, breaks = context, context, False
-        else:
-            if not self._budget.spend(
-                25 + len(tag) / 8 + 40 * tag.count(b"(") + (len(tag) > 1000 and _parts_in(tag))
-            ):
-                raise OutOfWorkError
-            element = element_of(tag)
-            inside, after, breaks = self._places(context, element)
+        is_end_tag = tag[0] == _SLASH
+        if not self._budget.spend(len(tag) / 8 + (5 if is_end_tag else 20) + _work_of_parts(tag)):
+            raise OutOfWorkError
+        element = element_of(tag)
+        is_settled = is_end_tag or context.is_gone
+        inside, after, breaks = (context, context, False) if is_settled else self._places(context, element)
         conflicts, keeps, sets = element.kind
         if element.name == "tr" and not self._sees_sections:  # so that it needs no implied tbody
             conflicts &= ~AT_TABLE

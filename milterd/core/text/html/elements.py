@@ -58,7 +58,6 @@ TOO_DEEP = 256 * ONE_DEEPER  # browsers stop nesting at some depth, and each at 
 
 _SPACE = r" \t\r\n\f"
 _NAME = re.compile(rf"/?[^{_SPACE}/>]*")
-_BARE_NAME = re.compile(rf"/?[^{_SPACE}/>]*".encode())
 _ATTRIBUTE = re.compile(
     rf"""[{_SPACE}/]*+([^>][^{_SPACE}/>=]*+)"""
     rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+["']?+((?<=")[^"]*+|(?<=')[^']*+|[^{_SPACE}>]*+)["']?)?"""
@@ -121,7 +120,8 @@ class Element:
         self.name = name = text[:end].lower()
         self.kind = _KINDS.get(name) or (_END_TAG if name[0] == "/" else _INLINE)
         self.closer = b"" if name in VOID else b"/%b>" % tag[:end]
-        pairs = _ATTRIBUTE.findall(text, end)[::-1]  # of repeated ones the first counts
+        # Of repeated ones the first counts. The pattern would search a blank end again from each space.
+        pairs = _ATTRIBUTE.findall(text.removesuffix(">").rstrip(" \t\r\n\f/"), end)[::-1]
         attributes = dict(pairs)
         if not "".join(attributes).islower():
             attributes = {key.lower(): value for key, value in pairs}
@@ -142,11 +142,6 @@ class Element:
             self.keys += tuple(["." + each for each in attributes["class"].lower().split()])
         if "id" in attributes:
             self.keys += ("#" + attributes["id"].lower(),)
-
-
-def name_of(tag: bytes) -> bytes:
-    """The tag without its attributes."""
-    return _BARE_NAME.match(tag)[0] + (b"/>" if tag.endswith(b"/>") else b">")  # type: ignore[index]
 
 
 def element_of(tag: bytes) -> Element:

@@ -39,7 +39,7 @@ _CONDITION = re.compile(
 _OPENS_CONDITION = re.compile(rb"!(?:--)?\s*+\[if[^\]]*+\][>\s<!-]*+\Z")
 _NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
 _QUOTATION = re.compile(rb"\x02[\0\x02\s]*+")
-_FILLER = re.compile(rb"(?:&#?\w++;|[\0\s]++|\xe2\x80.|\xcd\x8f|\xc2[\xa0\xad]|\xef\xbb\xbf){1,200}")
+_ENTITIES = re.compile(rb"&(?>(?:#?\w++;&)*)#?\w++;")
 _ONLY_TAGS = re.compile(rb"[^>]*+>(?:\s*+<(?!a |v:)[^>]*+>|\s*+&nbsp;)*")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
@@ -71,7 +71,7 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
         doubtful += (b" ", _roughly(rest, budget))
         if _STYLE_TAG.search(rest):
             doubtful[:0], shown = [*shown, b" "], []
-    unseen = len(_FILLER.sub(b"", b"".join(unlikely[:2000] + hidden[:2000])[:3000].replace(b"&nbsp;", b"")))
+    unseen = _size_of_words(unlikely[:2000] + hidden[:2000]) if unlikely or hidden else 0
     if not reader.is_sure:
         unlikely += hidden
     texts = [_text(pieces, budget) if pieces else "" for pieces in (shown, doubtful, unlikely)]
@@ -79,6 +79,14 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
     return Page(
         texts, _targets(links), _targets({url: None for each in others for url in each}), unseen, is_whole
     )
+
+
+def _size_of_words(texts: list[bytes]) -> int:
+    """Of their beginning, without the invisible characters that fill a preview line."""
+    text = b"".join(texts)[:3000].translate(
+        None, b"\0 \t\r\n\xc2\xa0\xad\xe2\x80\x87\x8b\x8c\xcd\x8f\xef\xbb\xbf"
+    )
+    return len(_ENTITIES.sub(b"", text))
 
 
 def _on_every_screen(tokens: list[bytes], is_old: bool, first: "_Reader", budget: Budget) -> list[bytes]:

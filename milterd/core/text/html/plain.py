@@ -55,7 +55,7 @@ _HINT = re.compile(
 _NAME = re.compile(rb"/?([^ \t\r\n\f/>]*)")
 _BLOCK = b"\1"
 _BLOCKS_MEET = re.compile(rb"\x01[\x01\s]*+")
-_IN_A_WORD = re.compile(rb"\x01(?<=[a-zA-Z]\x01)[a-z]")
+_IN_A_WORD = re.compile(rb"\x01(?<=[a-zA-Z]\x01)\x01*+[a-z]")
 _GAPS = dict.fromkeys(BLOCKS | TABLE_PARTS | {"table"}, _BLOCK) | {"br": LINE, "img": b" "}
 
 
