@@ -203,7 +203,6 @@ HOSTILE |= {
 ONLY_DOUBTFUL = {
     "100 MB of HTML tags",
     "attached messages 10,000 deep",
-    "misnested HTML",
     "nested rules",
     "a long selector",
     "conditional comments",
