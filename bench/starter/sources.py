@@ -1,7 +1,7 @@
 """Where the starter's mail comes from, and how much each message counts. docs/starter.md has the credits.
 
-The starter learns only the text and the links. The headers of collected mail tell which collection it is
-from, and so would its markup, its charset, its attachments, and numbers such as the year.
+The starter learns only the text, the links, and tricks such as hidden text. The headers of collected mail
+tell which collection it is from, and so would its charset, its attachments, and numbers such as the year.
 """
 
 import re
@@ -29,6 +29,7 @@ CACHE = Path.home() / ".cache" / "milterd-starter"
 # Real spam in other languages than English counts for less. Phishing copies real notices word for word,
 # and there are no real notices in those languages to set against it.
 UNMATCHED_SPAM = 0.25
+WRAPPER_TRAITS = ("charset ", "part ", "file ")
 NUMBER = re.compile(r"\b\d+\b")
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
@@ -36,7 +37,7 @@ CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin 
 class Source(NamedTuple):
     mail_in: Callable[[Path], Iterable[Mail]]  # given the directory of the corpora
     weight: float = 0  # of each message; with 0 it is only measured, and plays no part in the model
-    is_example: bool = False  # whether its ham shows every mailbox what wanted mail is like
+    is_example: bool = False  # with a weight of 5 or more, every mailbox then learns its ham too
     parts: int = 1  # in how many parts it is held out. All of one sender's mail is in one part
 
 
@@ -75,9 +76,9 @@ SOURCES = {
     "scams": Source(_corpus("today/bare/spam/scams/*"), 0.5),
     "letters": Source(_corpus("today/bare/ham/letters/*"), 1),
     "bounces": Source(_corpus("today/bare/ham/bounces/*"), 0.5, is_example=True),
-    "notices": Source(_corpus("today/bare/ham/notices/*"), 2, is_example=True),
-    "receipts": Source(_corpus("today/bare/ham/receipts/*"), 2, is_example=True),
-    "templates": Source(_corpus("today/bare/ham/templates/*"), 2, is_example=True),
+    "notices": Source(_corpus("today/bare/ham/notices/*"), 5, is_example=True),
+    "receipts": Source(_corpus("today/bare/ham/receipts/*"), 5, is_example=True),
+    "templates": Source(_corpus("today/bare/ham/templates/*"), 5, is_example=True),
     "written": Source(lambda _: written_mail(), 12, is_example=True, parts=4),
     **{
         name: Source(lambda _, package=package: package.mail(CACHE), 0.08, is_example=True)
@@ -100,7 +101,8 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
         message = read_message(mail.raw)
         message = message._replace(links=[*message.links, *mail.links])
         subject, text = (NUMBER.sub(" ", each) for each in (message.subject, message.body))
-        terms = default.terms(Message(subject, text, links=message.links))
+        tricks = [trait for trait in message.traits if not trait.startswith(WRAPPER_TRAITS)]
+        terms = default.terms(Message(subject, text, links=message.links, traits=tricks))
         language = mail.language or (_language_of(message) if source.weight else "")
         is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
