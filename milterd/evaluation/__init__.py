@@ -1,1 +1,1 @@
-"""Measures methods on labelled mail, and reproduces the papers' tables. Touches no store."""
+"""Measures methods on labelled mail, and reproduces the papers' tables. Touches no store but its own."""
