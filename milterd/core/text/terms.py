@@ -47,7 +47,7 @@ class Kind(IntEnum):
     FORM = 7
     SYMBOL = 8
     ORIGIN = 9
-    SOURCE = 10  # the one name of origin that says who sent it, and by what proof
+    # 10 is free.
     OPENING = 11  # a word of TEXT again, with the same hash
     DOUBTFUL_LINK = 12  # with the hash that it would have as a LINK
     DOUBTFUL = 13  # with the hash that it would have as TEXT; never a word that is shown too
@@ -55,12 +55,11 @@ class Kind(IntEnum):
 
 # In the order of `_texts`, with the doubtful text last, and in the order of `_names`.
 _WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER, Kind.OPENING, Kind.DOUBTFUL)
-_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.SOURCE, Kind.DOUBTFUL_LINK)
+_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.DOUBTFUL_LINK)
 _KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS], np.uint32)
-_FIRST = [np.uint32(kind << KIND_SHIFT) for kind in Kind]
+_FIRST = {kind: np.uint32(kind << KIND_SHIFT) for kind in Kind}
 _TO_HASH, _HASH_MASK = np.array(32 - KIND_SHIFT, np.uint32), np.array(HASH_MASK, np.uint32)
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
-_SOURCE_PREFIX = "sender:"
 _END_OF_OPENING = re.compile(
     r"\n(?:>|-{4,20} ?\w|(?:[^\S\n]*+\n){8})"
 )  # a quotation, a forwarded message or a gap
@@ -186,14 +185,14 @@ def _opening(body: str) -> str:
 
 def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
     """The terms that are whole names, not words."""
+    doubtful_links = message.doubtful_links and [x for x in message.doubtful_links if x not in message.links]
     return (
         link_names(message.links),
         (*message.traits, *tricks),
         header_forms(message.headers),
         [symbol for symbol in _SYMBOLS if symbol in text],
-        [name for name in message.origin if not name.startswith(_SOURCE_PREFIX)],
-        [name for name in message.origin if name.startswith(_SOURCE_PREFIX)],
-        link_names([host for host in message.doubtful_links if host not in message.links]),
+        message.origin,
+        doubtful_links and link_names(doubtful_links),
     )
 
 

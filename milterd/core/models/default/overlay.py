@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.core.arrays import Floats, Mask, Terms
+from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default.corrections import Sketches
 from milterd.core.models.default.line import Line
 from milterd.core.models.default.pools import Prior
@@ -43,10 +43,11 @@ class Overlay(NamedTuple):
         return Model("default", {"prior": tuple(self.prior), "line": tuple(line)}, arrays, rests_on_starter)
 
 
-def look_up(personal: Model, terms: Terms, risks: Floats) -> tuple[Floats, Mask]:
-    """Each term's weight in steps, and whether the overlay has it. Puts the overlay's risks into `risks`."""
+def look_up(personal: Model, terms: Terms, risks: Floats) -> NDArray[np.int8]:
+    """Each term's weight in steps, or 0. Puts the overlay's risks into `risks`."""
     arrays = personal.arrays
     places = arrays["terms"].searchsorted(terms)
     is_own = arrays["terms"].take(places) == terms
     np.putmask(risks, is_own, _RISK_OF_BYTE.take(arrays["risks"].take(places)))
-    return arrays["weights"].take(places) * is_own, is_own
+    steps: NDArray[np.int8] = arrays["weights"].take(places) * is_own.view(np.int8)
+    return steps

@@ -20,15 +20,16 @@ from milterd.core.text.message import Message
 from milterd.core.text.terms import KIND_SHIFT, Kind, named_terms, shown, terms_of
 
 # In log odds. The two other views are less to go by, and must not flag mail merely by saying little.
-MARGIN, LEAST_EVIDENCE = 0.3, 0.3
+MARGIN = 0.3
 
 _KINDS = np.arange(16, dtype=np.uint32)
 _IS_SURE = _KINDS < Kind.OPENING
 _VIEWS = np.column_stack(
     [_IS_SURE, (_KINDS > Kind.TEXT) & (_KINDS <= Kind.OPENING), _KINDS != Kind.OPENING]
 ).astype(np.float32)
-_LEARNED_AS = {Kind.OPENING: Kind.TEXT, Kind.DOUBTFUL: Kind.TEXT, Kind.DOUBTFUL_LINK: Kind.LINK}
-_TO_LEARNED = np.array([(kind - _LEARNED_AS.get(kind, kind)) << KIND_SHIFT for kind in range(16)], np.uint32)  # type: ignore[call-overload]
+_TO_LEARNED = np.zeros(16, np.uint32)  # what to take from a term for the one that has its weights
+_TO_LEARNED[[Kind.OPENING, Kind.DOUBTFUL]] = Kind.OPENING << KIND_SHIFT, Kind.DOUBTFUL << KIND_SHIFT
+_TO_LEARNED[Kind.DOUBTFUL_LINK] = (Kind.DOUBTFUL_LINK - Kind.LINK) << KIND_SHIFT
 _TO_KIND = np.array(KIND_SHIFT, np.uint32)
 
 
@@ -54,10 +55,11 @@ def _weighed(site: Model, personal: Model | None, terms: Terms) -> tuple[Floats,
     rows = table.rows_of(site, terms)
     prior = Prior(*(personal or site).values["prior"])
     risks = prior.risks(rows[:, table.SPAM_RATE], rows[:, table.HAM_RATE])
-    columns = np.empty((5, len(terms)), np.float32)
-    columns[0] = 1
+    columns = np.zeros((5, len(terms)), np.float32)
+    columns[0].fill(1)
     columns[1] = rows[:, table.WEIGHT]
-    columns[2] = overlay.look_up(personal, terms, risks)[0] if personal else 0
+    if personal:
+        columns[2] = overlay.look_up(personal, terms, risks)
     columns[3], columns[4] = votes_of(risks)
     return columns, _VIEWS.take(kinds, 0)
 
@@ -74,7 +76,7 @@ def _concluded(model: Model, terms: Terms, sums: Floats) -> Opinion:
     whole, opening, doubtful = sums.T.tolist()
     by_site, by_mailbox, by_pools = _scored(line, *whole)
     parts = [("baseline", line.intercept), ("site", by_site), ("mailbox", by_mailbox), ("pools", by_pools)]
-    margin = max(MARGIN, line.intercept + LEAST_EVIDENCE - DEFAULT_CUT)
+    margin = MARGIN + max(line.intercept - DEFAULT_CUT, 0)
     has_opening = len(terms) > doubtful[0]
     score = by_site + by_mailbox + by_pools
     if has_opening and (more := sum(_scored(line, *opening)) - margin - score) > 0:
