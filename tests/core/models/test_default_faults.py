@@ -167,3 +167,13 @@ def test_the_parts_add_up(site, filed):
     for personal in (None, fitted(site, filed)):
         opinion = default.opinion(site, personal, terms)
         assert sum(share for _, share in opinion.parts) == pytest.approx(opinion.log_odds)
+
+
+@pytest.mark.parametrize("unread", [0, 5, 40])
+def test_a_mailbox_with_few_labels_catches_all_that_the_starter_does(starter, unread):
+    spam = mixed("scam", "pills", range(100, 200), lambda n: n % 12)
+    garden, pills = messages("garden", 100), messages("pills", unread, 100)
+    personal = fitted(starter, lessons(garden, Evidence.READ), lessons(pills, Evidence.NONE))
+    is_caught = odds(starter, None, spam) >= DEFAULT_CUT
+    assert is_caught.any()
+    assert (odds(starter, personal, spam)[is_caught] >= DEFAULT_CUT).all()

@@ -5,7 +5,7 @@ from milterd.core.models.default.line import Line
 from milterd.core.policy import DEFAULT_CUT
 
 HAM_EDGE, SPAM_EDGE = 0.95, 0.2  # quantiles, far enough inside that a few wrong labels do not move them
-ABOVE_HAM = 0.35  # where the cut lies without any spam
+ABOVE_HAM = 0.55  # where the cut lies without any spam
 FEW = 2  # messages of the scarcer class, with which it moves halfway from there
 SLOPE = 8.0  # log odds for each unit of score
 
@@ -17,7 +17,7 @@ def quantile(scores: Floats, counts: Floats, share: float) -> float:
 
 
 def cut_between(scores: Floats, spam: Floats, ham: Floats, margin: float) -> float:
-    """Midway between the edges of the two classes, and a little higher the more the ham varies."""
+    """Midway between the edges of the two classes, and higher by `margin` times the spread of the ham."""
     ham_edge, spam_edge = quantile(scores, ham, HAM_EDGE), quantile(scores, spam, SPAM_EDGE)
     cut = (ham_edge + spam_edge) / 2 + margin * (ham_edge - quantile(scores, ham, 0.5))
     return cut + FEW / (FEW + float(min(spam.sum(), ham.sum()))) * (ham_edge + ABOVE_HAM - cut)

@@ -26,6 +26,7 @@ NARROW_HAM = (
     -2.9,
     -2.3,
 )  # the ham's edge by the pools, where none of it is anything like spam and where some is
+KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -68,10 +69,9 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
     scores = (
         by_own * regression.left_out + tuning.pooling * tally.left_out(mail) + by_site * mailbox.site_scores
     )
-    cut = (
-        cut_between(scores, spam, ham, tuning.margin)
-        + tuning.caution * (1 - mailbox.is_spam.sum() / size) ** 4
-    )
+    # The less of the mail is known to be spam, the less is known of the gap, and the more ham is at stake.
+    care = float(np.interp(mailbox.is_spam.sum() / size, KNOWN_SPAM, (1, 0)))
+    cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
     if mailbox.is_on_starter:
         # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)

@@ -4,7 +4,6 @@ Folders say it for most mail. Where they say little, the rest is guessed: first 
 then by what the other messages teach the pools. Doubtful mail counts as neither.
 """
 
-import numpy as np
 
 from milterd.core.arrays import Floats, Mask
 from milterd.core.models.default.cut import quantile
@@ -49,8 +48,8 @@ def _by_site(mailbox: Mailbox) -> Floats:
     """Shifted down where the site finds next to no ham, and partly up where it finds very clear ham."""
     scores, size = SITE_SCALE * mailbox.site_scores, float(mailbox.is_own.sum())
     misfit = quantile(scores, 1.0 * mailbox.is_own, 0.1) - HAMMIEST
-    shift: float = size / (size + 20) * np.maximum(misfit, misfit / 2)
-    return scores - shift
+    lift = 0.7 if mailbox.is_on_starter else 0.35  # the starter has seen little of today's spam
+    return scores - size / (size + 20) * max(misfit, lift * misfit)
 
 
 def _is_legible(mailbox: Mailbox) -> Mask:

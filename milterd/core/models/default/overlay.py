@@ -29,7 +29,8 @@ class Overlay(NamedTuple):
     line: Line
     sketches: Sketches
 
-    def model(self, rests_on_starter: bool) -> Model:
+    def model(self, rests_on_starter: bool, upholds_starter: bool) -> Model:
+        """With `upholds_starter`, whatever the starter flags stays flagged."""
         step = float(np.abs(self.weights).max(initial=1e-6)) / MOST_STEPS
         risks = np.rint(RISK_STEPS * np.log(self.risks)).clip(-MOST_STEPS, MOST_STEPS)
         arrays: dict[str, NDArray[Any]] = {
@@ -40,7 +41,8 @@ class Overlay(NamedTuple):
         if len(self.sketches):
             arrays["corrections"] = self.sketches
         line = self.line._replace(own=self.line.own * step)
-        return Model("default", {"prior": tuple(self.prior), "line": tuple(line)}, arrays, rests_on_starter)
+        values = {"prior": tuple(self.prior), "line": tuple(line), "upholds": upholds_starter}
+        return Model("default", values, arrays, rests_on_starter)
 
 
 def look_up(personal: Model, terms: Terms, risks: Floats) -> NDArray[np.int8]:

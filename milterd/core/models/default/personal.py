@@ -36,7 +36,10 @@ def fit_personal(
         mailbox.mail.terms[kept], fit.risks[kept], fit.weights[kept], fit.prior, fit.line, sketches
     )
     labels = int(min(mailbox.is_spam.sum(), mailbox.is_ham.sum()))
-    return overlay.model(site.rests_on_starter and labels < SITE_MINIMUM)
+    is_young = site.rests_on_starter and labels < SITE_MINIMUM
+    return overlay.model(
+        is_young, is_young and not (mailbox.log_odds_by_site()[mailbox.is_ham] >= DEFAULT_CUT).any()
+    )
 
 
 def _gains(fit: Fit, mailbox: Mailbox) -> Floats:

@@ -35,7 +35,7 @@ _TO_KIND = np.array(KIND_SHIFT, np.uint32)
 
 def opinion(site: Model, personal: Model | None, terms: Terms) -> Opinion:
     columns, views = _weighed(site, personal, terms)
-    return _concluded(personal or site, terms, columns.dot(views))
+    return _concluded(site, personal, terms, columns.dot(views))
 
 
 def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> list[Opinion]:
@@ -43,7 +43,7 @@ def opinions(site: Model, personal: Model | None, messages: Sequence[Terms]) -> 
     columns, views = _weighed(site, personal, np.concatenate(messages))
     spans = pairwise(accumulate(map(len, messages), initial=0))
     return [
-        _concluded(personal or site, terms, columns[:, start:end].dot(views[start:end]))
+        _concluded(site, personal, terms, columns[:, start:end].dot(views[start:end]))
         for terms, (start, end) in zip(messages, spans, strict=True)
     ]
 
@@ -71,7 +71,8 @@ def _scored(
     return line.site * site / length, line.own * own / length, line.pools * pooled(spam_pool, ham_pool)
 
 
-def _concluded(model: Model, terms: Terms, sums: Floats) -> Opinion:
+def _concluded(site: Model, personal: Model | None, terms: Terms, sums: Floats) -> Opinion:
+    model = personal or site
     line = Line(*model.values["line"])
     whole, opening, doubtful = sums.T.tolist()
     by_site, by_mailbox, by_pools = _scored(line, *whole)
@@ -85,6 +86,12 @@ def _concluded(model: Model, terms: Terms, sums: Floats) -> Opinion:
     if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - margin - score) > 0:
         parts.append(("doubtful text", more))
         score += more
+    is_missed = line.intercept + score < DEFAULT_CUT and max(whole[1], opening[1], doubtful[1]) > 0
+    if is_missed and site.rests_on_starter and model.values.get("upholds"):
+        by_starter = opinion(site, None, terms).log_odds
+        if by_starter >= DEFAULT_CUT:
+            parts.append(("starter", by_starter - line.intercept - score))
+            score = by_starter - line.intercept
     sketches = model.arrays.get("corrections")
     corrections = () if sketches is None else near_copies(sketches, shown(terms))
     return Opinion(line.intercept + score, whole[3], whole[4], parts, corrections)

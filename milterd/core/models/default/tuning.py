@@ -23,8 +23,9 @@ class Tuning(NamedTuple):
     site_most: float = 0.7
 
     # What raises the cut.
-    margin: float = 0.22  # for each unit by which the ham's edge lies above its median
-    caution: float = 0.27  # where none of the mail is known to be spam
+    margin: float = 0.15  # for each unit by which the ham's edge lies above its median
+    more_margin: float = 0.35  # these two apply in full where little of the mail is known to be spam
+    caution: float = 0.09
 
     example: float = 0.3  # what an example of wanted mail counts for, in messages
 
