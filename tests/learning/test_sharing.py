@@ -97,10 +97,8 @@ def test_the_first_night_leaves_the_starter_behind(open_path):
 
 def test_one_users_invoices_protect_a_colleague_who_has_only_seen_such_words_in_spam(open_path):
     def german(topic, number, start):
-        texts = [raw.partition(b"\n\n")[2] for raw in messages("german", 3 * number, 3 * start)]
-        return [
-            raw + b"".join(texts[3 * n : 3 * n + 3]) for n, raw in enumerate(messages(topic, number, start))
-        ]
+        texts = [raw.partition(b"\n\n")[2] for raw in messages("german", number, start)]
+        return [raw + texts[n] for n, raw in enumerate(messages(topic, number, start))]
 
     flagged = []
     for kept in ([], german("invoice", 20, 100)):

@@ -137,7 +137,7 @@ def test_recent_labels_outweigh_old_ones(site):
         lessons(messages("news", 200), Evidence.ENGAGED),
         lessons(messages("news", 200, 200), Evidence.JUNKED),
     )
-    filler, probe = lessons(messages("work", 1500, 100)), messages("news", 10, 500)
+    filler, probe = lessons(messages("work", 1500, 100)) * 4, messages("news", 10, 500)
     now_spam, now_ham = (
         default.fit_personal(site, a + filler + b, SIZE) for a, b in ((ham, spam), (spam, ham))
     )

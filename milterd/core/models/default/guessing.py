@@ -4,7 +4,6 @@ Folders say it for most mail. Where they say little, the rest is guessed: first 
 then by what the other messages teach the pools. Doubtful mail counts as neither.
 """
 
-
 from milterd.core.arrays import Floats, Mask
 from milterd.core.models.default.cut import quantile
 from milterd.core.models.default.mailbox import Mailbox
