@@ -7,6 +7,7 @@ from milterd.core.policy import DEFAULT_CUT
 HAM_EDGE, SPAM_EDGE = 0.95, 0.2  # quantiles, far enough inside that a few wrong labels do not move them
 ABOVE_HAM = 0.55  # where the cut lies without any spam
 FEW = 2  # messages of the scarcer class, with which it moves halfway from there
+LOWEST_CUT = 0.3  # where there are no labels to say otherwise, since unknown mail scores 0
 SLOPE = 8.0  # log odds for each unit of score
 
 

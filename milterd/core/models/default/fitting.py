@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from milterd.core.arrays import Floats
-from milterd.core.models.default.cut import HAM_EDGE, SLOPE, SPAM_EDGE, cut_between, line_through, quantile
+from milterd.core.models.default.cut import (
+    HAM_EDGE,
+    LOWEST_CUT,
+    SLOPE,
+    SPAM_EDGE,
+    cut_between,
+    line_through,
+    quantile,
+)
 from milterd.core.models.default.guessing import SITE_SCALE, guess
 from milterd.core.models.default.lessons import without_padding
 from milterd.core.models.default.line import Line
@@ -72,6 +80,9 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
     # The less of the mail is known to be spam, the less is known of the gap, and the more ham is at stake.
     care = float(np.interp(mailbox.is_spam.sum() / size, KNOWN_SPAM, (1, 0)))
     cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
+    spam_edge = quantile(scores, spam, SPAM_EDGE)
+    if not mailbox.is_spam.any() and spam_edge > 1:
+        cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing
     if mailbox.is_on_starter:
         # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)

@@ -8,7 +8,7 @@ from milterd.core.arrays import Terms
 from milterd.core.evidence import Evidence
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
-from milterd.core.models.default.cut import cut_between, line_through, quantile
+from milterd.core.models.default.cut import LOWEST_CUT, cut_between, line_through, quantile
 from milterd.core.models.default.incidence import Incidence, incidence_of
 from milterd.core.models.default.lessons import SPAM, learnable, without_padding
 from milterd.core.models.default.line import Line
@@ -23,7 +23,6 @@ EXAMPLES, LONGEST_EXAMPLE = 300, 500  # messages and terms: every mailbox's fit 
 EXAMPLE_WEIGHT = 5  # of a starter's lesson that is kept as an example
 POOLING, FLOOR = 0.05, 0.3  # as in Tuning, which has a mailbox's
 CAUTION = 0.1  # a stranger's ham is less like the site's than the site's own is
-LOWEST_CUT = 0.3  # mail of which the site knows nothing scores 0
 
 
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = TUNING) -> Model | None:
