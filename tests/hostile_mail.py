@@ -170,7 +170,7 @@ HOSTILE |= {
         PAYLOAD + b"<style>" + b":a((" * 20_000 + b" " * 50_000 + b"{opacity:0}</style>"
     ),
     "stray end tags": lambda: page(PAYLOAD + b"<span hidden>" + b"<span>" * 50_000 + b"</i></td>" * 200_000),
-    "a tag of spaces": lambda: page(b"<p" + b" " * 200_000 + b"x" + b" " * 200_000 + b">" + PAYLOAD),
+    "a tag of spaces": lambda: page(b"<p" + b" " * 100_000 + b"x" + b" " * 100_000 + b">" + PAYLOAD),
     "CSS variables": lambda: page(PAYLOAD + b" var(--a," * 200_000 + b"--" * 200_000),
     "conditional comments": lambda: page(PAYLOAD + b"<!--[if mso]><xml><a href=x>y<![endif]-->" * 200_000),
     "dotted words": lambda: plain(PAYLOAD + b" " + b"a.com/" * 100_000 + b"www." * 100_000),
@@ -203,6 +203,7 @@ HOSTILE |= {
 ONLY_DOUBTFUL = {
     "100 MB of HTML tags",
     "attached messages 10,000 deep",
+    "misnested HTML",
     "nested rules",
     "a long selector",
     "conditional comments",

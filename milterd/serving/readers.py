@@ -20,7 +20,7 @@ from milterd.core.text.budget import TooSlowError
 
 INLINE_BYTES = 256 * 1024  # below this, a hop to a thread costs about as much as the work
 INLINE_PATIENCE = 40_000  # units of work: about 40 ms at worst, and enough for nearly all newsletters
-QUICK_PATIENCE = 150_000
+QUICK_PATIENCE = 120_000
 
 Result = TypeVar("Result")
 

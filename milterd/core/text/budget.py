@@ -4,7 +4,7 @@ Work is counted, not timed, so a message reads the same on every machine and und
 A unit is about a microsecond. Each reader pays before it works, and does less when it cannot pay.
 """
 
-MAX_WORK = 600_000
+MAX_WORK = 450_000
 
 
 class TooSlowError(Exception):

@@ -7,7 +7,7 @@ and the body is read first, so that nothing else can use up its budget.
 
 import re
 
-from milterd.core.text.budget import Budget
+from milterd.core.text.budget import MAX_WORK, Budget
 from milterd.core.text.charsets import decoding_work, page_charset, text_of, utf8_of
 from milterd.core.text.content_type import Label, label_of
 from milterd.core.text.decoding import BASE64, header_text, headers_text, rejoined, transfer_decoded
@@ -36,8 +36,7 @@ _HTML = label_of("text/html", "", "")
 def read_message(raw: bytes, patience: float | None = None) -> Message:
     """With `patience`, raises TooSlowError rather than do more than that much work: see budget.py."""
     budget = Budget(patience)
-    if patience is not None:
-        Budget(patience).spend(len(raw) / 1000)
+    budget.spend(min(len(raw) / 400, MAX_WORK / 2))  # for passing over it
     walk, reader = Walk(raw, budget), _Reader(budget)
     reader.read(walk, Role.SHOWN, 0)
     headers = headers_text(walk.headers, reader.charset)

@@ -154,7 +154,7 @@ class _Reader:
             if (start := special[:4].lower()) in roots:
                 roots[start].append(special[4:].removesuffix(b">"))
             elif start == b"styl":
-                if not self._budget.spend(10 + WORK_A_CSS_BYTE * len(special)):
+                if not self._budget.spend(10 + WORK_A_CSS_BYTE * len(special) + 10 * special.count(b"{")):
                     raise OutOfWorkError
                 tag, css = tag_and_content(special)
                 attributes = element_of(tag).attributes
