@@ -23,7 +23,7 @@ from milterd.store.records import unpack_model
 from milterd.store.starter import STARTER_PATH
 
 FLAGGED_COSTS = 9  # missed spam
-MAIN_SITES = ("office", "headers", "home", "lists")
+MAIN_SITES = ("headers", "home", "server", "lists")
 BANDS = (0, 0.01, 0.1, 0.5, 0.9, 0.99, 1.001)
 REMOVALS = {
     "nothing": {},
@@ -76,7 +76,7 @@ def sizes(sites: dict[str, Site], trial: Trial) -> Rows:
 
 
 def calibration(sites: dict[str, Site], trial: Trial) -> Rows:
-    verdicts = [verdict for site in sites.values() for verdict in replay(site, HABITS["tidy"], trial)]
+    verdicts = [verdict for name in MAIN_SITES for verdict in replay(sites[name], HABITS["tidy"], trial)]
     _, _, margins, is_spam = map(np.array, zip(*verdicts, strict=True))
     bands = np.digitize(sigmoid(margins + DEFAULT_CUT), BANDS) - 1
     yield "probability", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BANDS))

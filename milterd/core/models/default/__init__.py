@@ -1,4 +1,4 @@
-"""The default method: relative-risk weights, two opinion pools and a line between them.
+"""The default method: two opinion pools and a regression, with a cut that fits the mailbox.
 
 It keeps the shape of Junejo and Karim's PSSF, and departs from it where docs/method.md says.
 """

@@ -30,10 +30,7 @@ GRADUAL = 4  # messages at which the mailbox's line has half its say
 ENOUGH = 30  # labels of each class at which the mailbox's regression has gained half of what it can
 BOTH_CLASSES = 10  # messages of each, below which a mailbox only amends the starter
 BIAS = 0.15
-NARROW_HAM = (
-    -2.9,
-    -2.3,
-)  # the ham's edge by the pools, where none of it is anything like spam and where some is
+NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
 AMENDED_MARGIN = 5.0  # log odds
 
@@ -74,11 +71,22 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
 
     labels = float(min(mailbox.is_spam.sum(), ham.sum()))
     by_own, by_site = (labels + ENOUGH / 4) / (labels + ENOUGH), _say_of_site(mailbox, tuning)
-    scores = (
-        by_own * regression.left_out + tuning.pooling * tally.left_out(mail) + by_site * mailbox.site_scores
-    )
-    # The less of the mail is known to be spam, the less is known of the gap, and the more ham is at stake.
-    care = float(np.interp(mailbox.is_spam.sum() / size, KNOWN_SPAM, (1, 0)))
+    scores = by_own * regression.left_out + by_site * mailbox.site_scores
+    scores += tuning.pooling * tally.left_out(mail)
+    cut = _cut(mailbox, scores, spam, ham, narrowness, tuning)
+
+    own_line = line_through(cut - by_own * regression.bias, by_site, by_own, tuning.pooling)
+    say = size / (size + GRADUAL)
+    line = Line(*(float(old + say * (new - old)) for old, new in zip(mailbox.line, own_line, strict=True)))
+    log_odds = DEFAULT_CUT + SLOPE * (scores - cut)
+    return Fit(tally.risks(), regression.weights, tally.prior, line, counts, log_odds)
+
+
+def _cut(
+    mailbox: Mailbox, scores: Floats, spam: Floats, ham: Floats, narrowness: float, tuning: Tuning
+) -> float:
+    """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
+    care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
     cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
     spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
@@ -88,15 +96,7 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)
         missed = (spam @ (mailbox.log_odds_by_site() < DEFAULT_CUT)) / spam.sum()  # no worse than the starter
         cut += protection * max(quantile(scores, spam, min(SPAM_EDGE, missed) + 1e-9) - cut, 0)
-
-    own_line, say = (
-        line_through(cut - by_own * regression.bias, by_site, by_own, tuning.pooling),
-        size / (size + GRADUAL),
-    )
-    line = Line(*(float(old + say * (new - old)) for old, new in zip(mailbox.line, own_line, strict=True)))
-    return Fit(
-        tally.risks(), regression.weights, tally.prior, line, counts, DEFAULT_CUT + SLOPE * (scores - cut)
-    )
+    return cut
 
 
 def _say_of_site(mailbox: Mailbox, tuning: Tuning) -> float:

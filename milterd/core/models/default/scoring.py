@@ -86,12 +86,11 @@ def _concluded(site: Model, personal: Model | None, terms: Terms, sums: Floats) 
     if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - margin - score) > 0:
         parts.append(("doubtful text", more))
         score += more
-    is_missed = line.intercept + score < DEFAULT_CUT and max(whole[1], opening[1], doubtful[1]) > 0
-    if is_missed and site.rests_on_starter and model.values.get("upholds"):
+    if site.rests_on_starter and model.values.get("upholds") and max(whole[1], opening[1], doubtful[1]) > 0:
         by_starter = opinion(site, None, terms).log_odds
-        if by_starter >= DEFAULT_CUT:
-            parts.append(("starter", by_starter - line.intercept - score))
-            score = by_starter - line.intercept
+        if by_starter >= DEFAULT_CUT and (more := by_starter - line.intercept - score) > 0:
+            parts.append(("starter", more))
+            score += more
     sketches = model.arrays.get("corrections")
     corrections = () if sketches is None else near_copies(sketches, shown(terms))
     return Opinion(line.intercept + score, whole[3], whole[4], parts, corrections)

@@ -28,15 +28,12 @@ CAUTION = 0.1  # a stranger's ham is less like the site's than the site's own is
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = TUNING) -> Model | None:
     """With enough of both classes, nothing stays of the starter but its examples of wanted mail."""
     lessons, messages = learnable(lessons)
-    is_spam = [lesson.evidence in SPAM for lesson in lessons]
-    scarcer = min(
-        sum(x.weight for x, of in zip(lessons, is_spam, strict=True) if of == c) for c in (False, True)
-    )
-    if not scarcer:
+    spam = sum(lesson.weight for lesson in lessons if lesson.evidence in SPAM)
+    ham = sum(lesson.weight for lesson in lessons if lesson.evidence not in SPAM)
+    if not (scarcer := min(spam, ham)):
         return starter
-    wanted = [
-        terms for terms, of in zip(messages, is_spam, strict=True) if not of and len(terms) <= LONGEST_EXAMPLE
-    ]
+    pairs = zip(lessons, messages, strict=True)
+    wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []
     lessons += [Lesson(terms, Evidence.KEPT, tuning.example) for terms in general]
     site = _fitted(lessons, messages + general, MAX_TERMS, tuning)
