@@ -16,6 +16,7 @@ SHARED_SPAM = SPAM | {Evidence.FILTERED}
 SHARED_HAM = (WANTED | CORRECTIONS) - SPAM - {Evidence.SENT}
 SHARED = SHARED_SPAM | SHARED_HAM
 LABELS_EACH = 500  # of each class, for each user
+TAUGHT_A_USER = 20  # so many of the administrator's labels allow a user as much as one of a colleague's
 MIN_USERS = 2  # one user alone would be the evident source of whatever the site learned
 
 
@@ -64,7 +65,7 @@ def weigh(
     for by_user, taught_count in zip(classes, taught, strict=True):
         users = sorted(by_user, key=lambda mailbox: by_user[mailbox][0].changed, reverse=True)[:limit]
         chosen = {mailbox: by_user[mailbox][: limit // len(users)] for mailbox in users}
-        total = taught_count + sum(map(len, chosen.values()))
+        total = taught_count / TAUGHT_A_USER + sum(map(len, chosen.values()))
         for mailbox, labels in chosen.items():
             budget = max(total - len(labels), 1) / math.sqrt(max(len(users) - 1, 1))
             shared += [SharedLabel(mailbox, label, min(budget / len(labels), 1)) for label in labels]

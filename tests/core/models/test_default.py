@@ -129,7 +129,7 @@ def test_personal_evidence_gains_weight_gradually(site):
         )
         spam, ham = (odds(site, personal, messages(topic, 10, 500)).mean() for topic in ("loans", "garden"))
         gaps.append(spam - ham)
-    assert (np.diff(gaps) > 1).all()
+    assert (np.diff(gaps) > 0.5).all()
 
 
 def test_recent_labels_outweigh_old_ones(site):

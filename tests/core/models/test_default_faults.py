@@ -177,3 +177,12 @@ def test_a_mailbox_with_few_labels_catches_all_that_the_starter_does(starter, un
     is_caught = odds(starter, None, spam) >= DEFAULT_CUT
     assert is_caught.any()
     assert (odds(starter, personal, spam)[is_caught] >= DEFAULT_CUT).all()
+
+
+@pytest.mark.parametrize("model", ["site", "starter"])
+def test_a_junk_folder_beside_an_empty_inbox_does_not_make_all_mail_spam(request, model):
+    site = request.getfixturevalue(model)
+    personal = fitted(site, lessons(messages("loans", 150) + messages("scam", 150), Evidence.FILTERED))
+    ham = messages("garden", 30)
+    assert flagged(site, personal, ham) <= flagged(site, None, ham)
+    assert odds(site, personal, ham).mean() < odds(site, None, ham).mean() + 0.2

@@ -28,10 +28,11 @@ from milterd.core.policy import DEFAULT_CUT
 HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
 ENOUGH = 30  # labels of each class at which the mailbox's regression has gained half of what it can
-BOTH_CLASSES = 10  # messages of each, below which a mailbox only amends the starter
+FEWEST = 10  # with less ham a mailbox only amends the site's model, and with less spam the starter
 BIAS = 0.15
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
+STRAY = 4.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -46,7 +47,7 @@ class Fit(NamedTuple):
 
 def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     spam, ham = guess(mailbox, tuning)
-    if mailbox.is_on_starter and min(spam.sum(), ham.sum()) < BOTH_CLASSES:
+    if ham.sum() < FEWEST or (mailbox.is_on_starter and spam.sum() < FEWEST):
         return _amended(mailbox, tuning)
     tally = mailbox.tally(spam, ham, tuning)
     by_others = tally.left_out(mailbox.mail)
@@ -87,7 +88,13 @@ def _cut(
 ) -> float:
     """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
     care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
-    cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
+    # Read spam would raise the cut, and so let more spam through to be read.
+    middle = quantile(scores, ham, 0.5)
+    is_stray = mailbox.is_merely_read & (scores > middle + STRAY * (quantile(scores, ham, 0.75) - middle))
+    cut = (
+        cut_between(scores, spam, ham * ~is_stray, tuning.margin + care * tuning.more_margin)
+        + care * tuning.caution
+    )
     spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
         cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing
@@ -108,15 +115,17 @@ def _say_of_site(mailbox: Mailbox, tuning: Tuning) -> float:
 
 
 def _amended(mailbox: Mailbox, tuning: Tuning) -> Fit:
-    """One class alone cannot place a cut. So the starter's verdicts stand, except where labels move them.
+    """One class alone cannot place a cut. So the site's verdicts stand, except where labels move them.
 
-    Reading a message that the starter lets pass moves nothing, since people read the spam that it misses too.
+    Reading a message that was let pass moves nothing, since people read missed spam too. Much spam with no ham
+    beside it, as in a mailbox emptied by POP, moves little, or every common word would become spam.
     """
     line, log_odds = mailbox.line, mailbox.log_odds_by_site()
     sides = 1.0 * mailbox.is_spam - mailbox.is_ham
     margins = sides * (log_odds - DEFAULT_CUT)
     is_settled = mailbox.is_merely_read & (margins > 0)
     targets = sides * np.maximum(AMENDED_MARGIN - margins, 0) * ~is_settled / SLOPE
+    targets[mailbox.is_spam] *= min((mailbox.is_ham.sum() + FEWEST / 2) / max(mailbox.is_spam.sum(), 1), 1)
     counts = np.where(targets, 1.0, 0.1)  # the other mail holds back the weights of the terms that it shares
     regression = regress(mailbox.mail, targets, counts, mailbox.frequencies(), tuning)
     risks = mailbox.risks_by(mailbox.prior)

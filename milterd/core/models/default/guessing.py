@@ -30,8 +30,11 @@ def guess(mailbox: Mailbox, tuning: Tuning) -> tuple[Floats, Floats]:
         return 1.0 * mailbox.is_spam, 1.0 * mailbox.is_ham
     may_be_spam, may_be_ham = lacks_spam * (is_open & _is_legible(mailbox)), lacks_ham * is_open
 
+    # Where Junk has taken the spam, what is left is ham unless it looks otherwise.
+    ham_below = tuning.ham_below + tuning.spam_above * (1 - lacks_spam)
+
     def counts_by(scores: Floats) -> tuple[Floats, Floats]:
-        spam, ham = may_be_spam * (scores > tuning.spam_above), may_be_ham * (scores < tuning.ham_below)
+        spam, ham = may_be_spam * (scores > tuning.spam_above), may_be_ham * (scores < ham_below)
         share = spam.sum() / is_open.sum()
         return mailbox.is_spam + spam * share**2 / (share**2 + LITTLE_SPAM**2), mailbox.is_ham + ham
 

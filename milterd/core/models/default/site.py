@@ -36,7 +36,7 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = 
     wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []
     lessons += [Lesson(terms, Evidence.KEPT, tuning.example) for terms in general]
-    site = _fitted(lessons, messages + general, MAX_TERMS, tuning)
+    site = _fitted(lessons, messages + general, MAX_TERMS, True, tuning)
     site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1])
     if starter and scarcer < SITE_MINIMUM:
         return _blended(site, starter, scarcer / SITE_MINIMUM).model(rests_on_starter=True)
@@ -49,7 +49,7 @@ def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNI
     pairs = zip(lessons, messages, strict=True)
     wanted = [terms for x, terms in pairs if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
     room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
-    site = _fitted(lessons, messages, room // table.ROW_BYTES, tuning)
+    site = _fitted(lessons, messages, room // table.ROW_BYTES, False, tuning)
     return site._replace(wanted=wanted).model(indexed=False, rests_on_starter=True)
 
 
@@ -61,10 +61,15 @@ def recalibrated(site: Model, slope: float, shift: float) -> Model:
     )
 
 
-def _fitted(lessons: Sequence[Lesson], messages: Sequence[Terms], max_terms: int, tuning: Tuning) -> Site:
+def _fitted(
+    lessons: Sequence[Lesson], messages: Sequence[Terms], max_terms: int, is_capped: bool, tuning: Tuning
+) -> Site:
     is_spam = np.array([lesson.evidence in SPAM for lesson in lessons], np.bool_)
     counts = np.array([lesson.weight for lesson in lessons], float)
     spam, ham, mail = counts * is_spam, counts * ~is_spam, incidence_of(messages)
+
+    # A flood of one user's capped labels must not make words look common. The starter's weights are no caps.
+    present = np.minimum(counts, 1) if is_capped else np.ones(len(counts))
 
     def tally_of(mail: Incidence) -> Tally:
         return Tally(rates_of(mail, spam), rates_of(mail, ham), FLOOR)
@@ -72,8 +77,8 @@ def _fitted(lessons: Sequence[Lesson], messages: Sequence[Terms], max_terms: int
     tally = tally_of(mail)
     is_padded = is_spam & (tally.left_out(mail) < tuning.padded_below)
     mail = mail.only(without_padding(lessons, mail, is_padded, tally.risks()))
-    tally, holders = tally_of(mail), mail.sum_by_term(counts > 0)
-    frequencies = (holders + 0.5) / (len(lessons) + 1)
+    tally, holders = tally_of(mail), mail.sum_by_term(present)
+    frequencies = (holders + 0.5) / (float(present.sum()) + 1)
     regression = regress(mail, 2.0 * is_spam - 1, counts, frequencies, tuning)
     # Few labels give timid scores. Stretched, those of typical new mail are 2 apart on every site.
     gap = quantile(regression.left_out, spam, 0.5) - quantile(regression.left_out, ham, 0.5)

@@ -25,7 +25,7 @@ class Tuning(NamedTuple):
     # What raises the cut.
     margin: float = 0.15  # for each unit by which the ham's edge lies above its median
     more_margin: float = 0.35  # these two apply in full where little of the mail is known to be spam
-    caution: float = 0.09
+    caution: float = 0.1
 
     example: float = 0.3  # what an example of wanted mail counts for, in messages
 
