@@ -32,7 +32,6 @@ REMOVALS = {
     "the site's regression": {"site_least": 0, "site_most": 0},
     "the site's rates in the pools": {"spam_prior": 1e-9, "ham_prior": 1e-9},
     "the examples of wanted mail": {"example": 1e-9},
-    "doubting mail that was only read": {"doubted_above": np.inf},
     "leaving padding unlearned": {"padded_below": -np.inf},
 }
 

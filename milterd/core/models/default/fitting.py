@@ -32,7 +32,7 @@ FEWEST = 10  # with less ham a mailbox only amends the site's model, and with le
 BIAS = 0.15
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
-STRAY = 4.5  # times as far above the ham's median as its upper quartile is
+STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -54,8 +54,8 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     is_padded = mailbox.is_spam & (by_others < tuning.padded_below)
     unpadded = mailbox.mail.only(without_padding(lessons, mailbox.mail, is_padded, tally.risks()))
     # A site's own model may have learned this very mail as ham, but the starter's opinion is independent.
-    suspicion = by_others + mailbox.is_on_starter * (SITE_SCALE * mailbox.site_scores + tuning.doubted_above)
-    is_doubted = mailbox.is_merely_read & (suspicion > tuning.doubted_above)
+    doubted_above = -SITE_SCALE * mailbox.site_scores if mailbox.is_on_starter else tuning.doubted_above
+    is_doubted = mailbox.is_merely_read & (by_others > doubted_above)
     recency = 0.5 ** (np.maximum(len(lessons) - np.arange(len(spam)), 0) / HALF_LIFE)
     spam, ham = spam * recency, ham * recency * ~is_doubted
     narrowness = float(np.interp(quantile(by_others, ham, HAM_EDGE), NARROW_HAM, (1, 0)))
@@ -117,8 +117,8 @@ def _say_of_site(mailbox: Mailbox, tuning: Tuning) -> float:
 def _amended(mailbox: Mailbox, tuning: Tuning) -> Fit:
     """One class alone cannot place a cut. So the site's verdicts stand, except where labels move them.
 
-    Reading a message that was let pass moves nothing, since people read missed spam too. Much spam with no ham
-    beside it, as in a mailbox emptied by POP, moves little, or every common word would become spam.
+    Reading a message that was let pass moves nothing, since people read missed spam too. Much spam with no
+    ham beside it, as in a mailbox emptied by POP, moves little, or common words would become spam.
     """
     line, log_odds = mailbox.line, mailbox.log_odds_by_site()
     sides = 1.0 * mailbox.is_spam - mailbox.is_ham
