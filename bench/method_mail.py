@@ -64,7 +64,7 @@ def sites_in(corpora: Path) -> dict[str, Site]:
         "home": Site([], [spread(*kinds)]),
         "server": Site([], [spread(*classes("today/server"))]),
         "lists": Site([], [spread(*classes(f"today/lists/{name}")) for name in ("nvdimm", "erofs")]),
-        # These two had no part in choosing the constants.
+        # No constant was searched on these two.
         "genspam": Site([], [of_paper("genspam/adapt_GEN.ems", "genspam/test_GEN.ems")]),
         "pu1": Site([], [of_paper("pu1")]),
     }
