@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# `test` installs from wheels alone. `dev` adds pymilter, which needs a compiler and libmilter-dev.
+# `test` needs no compiler. `dev` adds pymilter, which needs a compiler and libmilter-dev.
 EXTRA ?= test
 BIN = $(VENV)/bin
 
