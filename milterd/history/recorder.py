@@ -87,6 +87,7 @@ class Recorder:
             self._queue.append((self._clock(), envelope, client, heading, outcome))
 
     def _run(self) -> None:
+        self._work()
         while not self._stopping.wait(TICK_SECONDS):
             if len(self._queue) >= ROWS_A_STATEMENT or time.monotonic() >= self._write_at:
                 self._work()

@@ -135,6 +135,7 @@ def test_on_a_terminal_release_asks_whether_to_allow(office):
 def test_moves_that_dovecot_reports_show_in_the_rates(office):
     for raw in (HAM, from_supplier(1), SPAM):
         office.receive(raw, ANN)
+    office.wait_for_history()
     office.dovecot.move(ANN, "INBOX", "Junk")
     office.dovecot.move(ANN, "Junk", "INBOX", "1")
     acts = [row["later"] and row["later"]["act"] for row in office.history("--user", ANN)]
