@@ -28,7 +28,7 @@ from milterd.core.policy import DEFAULT_CUT
 HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
 ENOUGH = 30  # labels of each class at which the mailbox's regression has gained half of what it can
-FEWEST = 10  # with less ham a mailbox only amends the site's model, and with less spam the starter
+FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
@@ -47,7 +47,8 @@ class Fit(NamedTuple):
 
 def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     spam, ham = guess(mailbox, tuning)
-    if ham.sum() < FEWEST or (mailbox.is_on_starter and spam.sum() < FEWEST):
+    lacks_ham = ham.sum() < FEWEST and ham.sum() <= spam.sum()  # a few rescues alone must still teach
+    if lacks_ham or (mailbox.is_on_starter and min(ham.sum(), spam.sum()) < FEWEST):
         return _amended(mailbox, tuning)
     tally = mailbox.tally(spam, ham, tuning)
     by_others = tally.left_out(mailbox.mail)
