@@ -1,0 +1,3 @@
+from tests.conftest import open_path, start_daemon
+
+__all__ = ["open_path", "start_daemon"]
