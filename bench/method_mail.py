@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milterd.core.arrays import Terms
-from milterd.core.settings import Trust
-from milterd.core.text.terms import terms_of
+from milterd.core.delivery import Delivery
+from milterd.core.settings import Settings
 from milterd.evaluation.formats import read_corpus
-from milterd.scoring.reading import stored_message
+from milterd.scoring.reading import read_deliveries
 
 
 class Mail(NamedTuple):
@@ -29,10 +29,10 @@ def read(directory: Path, is_spam: bool, by_date: bool = False) -> list[Mail]:
     """In the order of the files' names, or of the newest Received header."""
     mails = []
     for file in sorted(directory.iterdir()):
-        message = stored_message(file.read_bytes(), Trust())
-        received = next((value for name, value in message.fields if name == "received"), "")
+        [reading] = read_deliveries([Delivery(file.read_bytes())], Settings())
+        received = next((value for name, value in reading.message.fields if name == "received"), "")
         date = email.utils.parsedate(received.rpartition(";")[2]) or ()
-        mails.append(Mail(terms_of(message), is_spam, date[:6] if by_date else file.name))
+        mails.append(Mail(reading.terms, is_spam, date[:6] if by_date else file.name))
     return mails
 
 
