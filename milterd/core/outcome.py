@@ -39,9 +39,9 @@ class Outcome(NamedTuple):
     verdict: Verdict | None  # None lets the message pass unscored, and the one reason says why
     reasons: tuple[Reason, ...] = ()
     model_version: str = ""
-    # Each recipient's own, in the envelope's order. The fields above reveal none of several.
+    # Of several recipients, each one's own, in the envelope's order. The fields above reveal none of them.
     each: "Mapping[str, Outcome]" = MappingProxyType({})
 
     def of(self, recipient: str) -> "Outcome":
-        """A message that passed before any recipient was looked at has the same outcome for all."""
+        """Also for an only recipient, and for a message that passed before any was looked at."""
         return self.each.get(recipient, self)

@@ -43,6 +43,8 @@ def with_direction(delivery: Delivery, settings: Settings, view: View = AS_A_MIL
 def _is_outgoing(delivery: Delivery, trust: Trust, view: View) -> bool:
     content, envelope, client = delivery
     is_on_this_host, sender, domains = client.address in LOOPBACK, envelope.sender or "", trust.domains
+    if not (is_on_this_host or view.may_have_login or is_inside(client.address, trust.networks)):
+        return False
     if is_on_this_host and content.startswith(SUBMITTED_TO_SENDMAIL):
         return True
     if not domains:  # the host's own name is then all that is known to be the site's
@@ -53,7 +55,7 @@ def _is_outgoing(delivery: Delivery, trust: Trust, view: View) -> bool:
     if all(is_in_domains(now, domains) or is_in_domains(before, domains) for now, before in recipients):
         return False
     if is_in_domains(sender, domains):
-        return view.may_have_login or is_inside(client.address, trust.networks)
+        return True
     # A program may use any sender. Unlike what a proxy passes on, its mail has been nowhere before.
     return is_on_this_host and len(RECEIVED.findall(content, 0, head_end(content))) <= view.own_hops
 

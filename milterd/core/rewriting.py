@@ -70,7 +70,7 @@ def head_end(raw: bytes, start: int = 0) -> int:
 
 def own_names_in(head: bytes, prefix: str) -> list[bytes]:
     """In lower case, once for each header."""
-    return _patterns(prefix)[0].findall(b"\n" + head.lower())
+    return [name.lower() for name in _patterns(prefix)[0].findall(b"\n" + head)]
 
 
 def _without_own(head: bytes, prefix: str) -> bytes:

@@ -29,9 +29,9 @@ class Scorer(NamedTuple):
 
     def opinions(self, messages: Sequence[Terms]) -> list[Opinion]:
         method = method_named(self.site.method)
-        if len(messages) > 1:
-            return method.opinions(self.site, self.personal, messages)
-        return [method.opinion(self.site, self.personal, terms) for terms in messages]
+        if len(messages) == 1:
+            return [method.opinion(self.site, self.personal, messages[0])]
+        return method.opinions(self.site, self.personal, messages) if messages else []
 
     def explain(self, message: Message) -> list[TermWeight]:
         """The message's terms that have a weight, strongest first."""

@@ -11,7 +11,7 @@ from milterd.core.models.types import Model
 from milterd.core.scorer import Scorer
 from milterd.core.senders.table import table_of
 from milterd.learning.update import Update
-from milterd.scoring.models import personal_model, site_model
+from milterd.scoring.models import scorer_for, site_model
 from milterd.store.database import SITE, Table
 from milterd.store.records import pack_model
 from milterd.store.state import read_status
@@ -57,7 +57,7 @@ class MailboxUpdate(Update):
         if (size := len(record) - len(senders)) > limit:
             held = f"it takes {size} bytes, and learning.overlay_bytes is {limit}"
         if compare and not held:
-            old = personal_model(self._transaction, site, self._owner.decode(errors="replace"))
+            old = scorer_for(self._transaction, self._owner.decode(errors="replace")).personal
             held = vetting.clearly_worse(Scorer(site, model).opinions, Scorer(site, old).opinions, lessons)
         return self._settle(record, fit, held)
 

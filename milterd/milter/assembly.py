@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from milterd.core.delivery import Client, Delivery, Envelope
 from milterd.core.rewriting import own_names_in
-from milterd.milter.wire import address_in
+from milterd.milter.wire import LOGIN_MACRO, QUEUE_ID_MACRO, address_in
 
 MAX_RECIPIENTS = 1000  # that are kept; Postfix's default limit
 RECIPIENT_BYTES = 400  # at most, to keep one
@@ -22,18 +22,16 @@ class Mail(NamedTuple):
 
 
 class Assembly:
-    queue_id = ""
-    has_login = False
-    is_full = False  # set it to have the rest read but not kept
-    size = 0  # of what is kept
-    _has_body = False
-    _has_all_recipients = _has_all_headers = True
-
-    def __init__(self, sender: str | None = None) -> None:
-        self._sender = sender
+    def __init__(self, sender: str | None, macros: Mapping[str, str]) -> None:
+        """`macros` are those of MAIL."""
+        self.queue_id = macros.get(QUEUE_ID_MACRO, "")  # Sendmail's default place for it
+        self.is_full = False  # set it to have the rest read but not kept
+        self.size = 0  # of what is kept
+        self._sender, self._has_login = sender, bool(macros.get(LOGIN_MACRO))
         self._recipients: list[str] = []
         self._forged: Mapping[bytes, int] = {}
-        self._content = BytesIO()
+        self._content, self._has_body = BytesIO(), False
+        self._has_all_recipients = self._has_all_headers = True
 
     def add_recipient(self, payload: bytes) -> None:
         if self.is_full or len(self._recipients) == MAX_RECIPIENTS:
@@ -46,7 +44,7 @@ class Assembly:
         """Each field is a name, a NUL and a value."""
         lines = b"\n".join(fields).replace(b"\0", b": ") + b"\n"
         if forged := own_names_in(lines, prefix):
-            self._forged = Counter(self._forged) + Counter(forged)
+            self._forged = Counter(self._forged) + Counter(forged) if self._forged else Counter(forged)
         if self.is_full:
             self._has_all_headers = False
         else:
@@ -61,5 +59,5 @@ class Assembly:
 
     def finish(self, client: Client) -> Mail:
         envelope = Envelope(self._sender, tuple(self._recipients), self.queue_id, self._has_all_recipients)
-        client = client._replace(is_ours=True) if self.has_login else client
+        client = client._replace(is_ours=True) if self._has_login else client
         return Mail(Delivery(self._content.getvalue(), envelope, client), self._forged, self._has_all_headers)

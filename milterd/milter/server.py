@@ -26,11 +26,9 @@ def protocol_factory(screener: Screener, over_tcp: bool) -> Callable[[], asyncio
 
 
 class MilterProtocol(asyncio.Protocol):
-    _is_screening = _has_waited = False
-    _writable = True
-
     def __init__(self, screener: Screener, over_tcp: bool) -> None:
         self._screener, self._over_tcp = screener, over_tcp
+        self._is_screening, self._has_waited, self._writable = False, False, True
         # Postfix leaves Nagle's algorithm on. Unless we answer DATA, the content waits 40 ms for our ACK.
         self._session = Session(screener.settings.header_prefix, skip_data_step=not over_tcp)
 

@@ -89,11 +89,14 @@ def address_in(payload: bytes) -> str:
 
 
 def macros_in(pairs: bytes) -> dict[str, str]:
-    words = iter(pairs.decode("utf-8", "replace").split("\0", 2 * MAX_MACROS))
-    return dict(zip(words, words, strict=False))
+    words = pairs.decode("utf-8", "replace").split("\0", 2 * MAX_MACROS)
+    macros = {}
+    for at in range(1, len(words), 2):
+        macros[words[at - 1]] = words[at]
+    return macros
 
 
-def client_in(payload: bytes, macros: Mapping[str, str]) -> Client:
+def client_in(payload: bytes, macros: Mapping[str, str], helo: str) -> Client:
     """CONNECT has a host name, a family, two bytes of port and an address.
 
     A name that is not confirmed is the address in brackets. Postfix shows mail from sendmail(1) as coming
@@ -105,7 +108,7 @@ def client_in(payload: bytes, macros: Mapping[str, str]) -> Client:
         name == "localhost" and macros.get("{client_port}") == "0" and "{client_resolve}" not in macros
     )
     confirmed = "" if name.startswith("[") or name == "unknown" else name
-    return Client(address.removeprefix("IPv6:"), confirmed, "", is_submitted, macros.get("j", ""))
+    return Client(address.removeprefix("IPv6:"), confirmed, helo, is_submitted, macros.get("j", ""))
 
 
 def deletions(counts: Mapping[bytes, int]) -> bytes:

@@ -10,13 +10,16 @@ def site_model(transaction: Transaction) -> Model:
     return transaction.model(SITE) or starter_model()
 
 
-def personal_model(transaction: Transaction, site: Model, mailbox: str | None) -> Model | None:
-    """None also for a model of another method than the site's, which the next night replaces."""
-    model = None if mailbox is None else transaction.model(key_of(mailbox))
-    return model if model and model.method == site.method else None
+def stored_model(transaction: Transaction, mailbox: str | None) -> Model | None:
+    return None if mailbox is None else transaction.model(key_of(mailbox))
+
+
+def scorer_with(transaction: Transaction, stored: Model | None) -> Scorer:
+    """A model of another method than the site's does not score. The next night replaces it."""
+    site = site_model(transaction)
+    return Scorer(site, stored if stored and stored.method == site.method else None)
 
 
 def scorer_for(transaction: Transaction, mailbox: str | None) -> Scorer:
     """For None, the site's. Its arrays die with the transaction."""
-    site = site_model(transaction)
-    return Scorer(site, personal_model(transaction, site, mailbox))
+    return scorer_with(transaction, stored_model(transaction, mailbox))

@@ -14,7 +14,7 @@ from milterd.core.outcome import Outcome
 from milterd.core.policy import decide, for_all, held, policy_of
 from milterd.core.scorer import Scorer
 from milterd.core.settings import Settings
-from milterd.scoring.models import scorer_for
+from milterd.scoring.models import scorer_for, scorer_with, stored_model
 from milterd.scoring.reading import Reading
 from milterd.scoring.senders import findings_for
 from milterd.store.database import Store, Transaction
@@ -30,16 +30,20 @@ class Recipient(NamedTuple):
 def judge(store: Store, settings: Settings, readings: Sequence[Reading]) -> list[Outcome]:
     """The deliveries must all be for the same recipients. Many at once take less time each."""
     addresses = readings[0].delivery.envelope.recipients
+    if len(addresses) <= 1:
+        recipient = _recipient(addresses[0], settings) if addresses else Recipient()
+        with store.read() as transaction:
+            return _judge_for(recipient, transaction, settings, readings)
     recipients = {address: _recipient(address, settings) for address in addresses}
     with store.read() as transaction:
         own = {
             recipient: _judge_for(recipient, transaction, settings, readings)
-            for recipient in dict.fromkeys(recipients.values() or [Recipient()])
+            for recipient in dict.fromkeys(recipients.values())
         }
         if len(own) == 1:
             [shared] = own.values()
         else:
-            site_findings = findings_for(None, transaction, settings, readings, [()] * len(readings))
+            site_findings = findings_for(None, None, transaction, settings, readings, [()] * len(readings))
             shared = list(map(for_all, zip(*own.values(), strict=True), site_findings))
     return [
         Outcome(verdict, reasons, version, {address: own[to][index] for address, to in recipients.items()})
@@ -64,19 +68,21 @@ def _judge_for(
     mailbox, policy = recipient.mailbox, policy_of(recipient.policy_name, settings)
     if not policy.enabled:
         return [Outcome(None, ("opted_out",))] * len(readings)
-    scorer = scorer_for(transaction, mailbox)
+    scorer = scorer_with(transaction, stored := stored_model(transaction, mailbox))
     terms = _terms(readings, scorer, settings)
     opinions = scorer.opinions(terms)
-    findings = findings_for(mailbox, transaction, settings, readings, [each.corrections for each in opinions])
-    name, version, outcomes = scorer.name, scorer.version, []
+    near_copies = [each.corrections for each in opinions]
+    findings = findings_for(mailbox, stored, transaction, settings, readings, near_copies)
+    name, version, is_trained, outcomes = scorer.name, scorer.version, scorer.may_reject, []
     may_hold = settings.forwarded_spam != "deliver"
-    for reading, its_terms, opinion, finding in zip(readings, terms, opinions, findings, strict=True):
+    for index, finding in enumerate(findings):
+        opinion = opinions[index]
         if finding.not_towards:
-            [impersonal] = Scorer(scorer.site).opinions([its_terms])
+            [impersonal] = Scorer(scorer.site).opinions([terms[index]])
             choose = max if finding.not_towards == "ham" else min
             opinion = choose(opinion, impersonal, key=lambda each: each.log_odds)
-        may_reject = reading.delivery.envelope.may_reject
-        verdict = decide(opinion, finding, policy, name, may_reject, scorer.may_reject)
+        may_reject = readings[index].delivery.envelope.may_reject
+        verdict = decide(opinion, finding, policy, name, may_reject, is_trained)
         if verdict.is_spam and may_hold and mailbox and only_forwards(mailbox, settings):
             verdict = held(verdict, may_reject and settings.forwarded_spam == "reject")
         outcomes.append(Outcome(verdict, finding.reasons, version))
@@ -85,7 +91,7 @@ def _judge_for(
 
 def _terms(readings: Sequence[Reading], scorer: Scorer, settings: Settings) -> list[Terms]:
     """Until the site has a model of the configured method, another may serve that needs other terms."""
-    method = method_named(scorer.site.method)
-    if method_named(settings.method).SCHEME == method.SCHEME:
+    name = scorer.site.method
+    if name == settings.method or method_named(name).SCHEME == method_named(settings.method).SCHEME:
         return [reading.terms for reading in readings]
-    return method.terms_of_each([reading.message for reading in readings])
+    return method_named(name).terms_of_each([reading.message for reading in readings])

@@ -9,7 +9,7 @@ from milterd.core.models import method_named
 from milterd.core.senders.origin import origin_names
 from milterd.core.senders.record import record_of
 from milterd.core.senders.sender import Sender
-from milterd.core.settings import Settings, Trust
+from milterd.core.settings import Settings
 from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
 
@@ -33,20 +33,13 @@ def read_deliveries(
 ) -> list[Reading]:
     """With `patience`, a message that is slow to read raises TooSlowError: see `read_message`."""
     method = method_named(settings.method)
-    messages = [read_message(each.content, patience) for each in deliveries]
-    senders = [
-        Sender(each, read.fields, settings.trust) for each, read in zip(deliveries, messages, strict=True)
-    ]
-    messages = list(map(_with_origin, messages, senders))
-    terms = method.terms_of_each(messages) if len(messages) > 1 else map(method.terms, messages)
-    return list(map(Reading, deliveries, messages, senders, terms))
-
-
-def stored_message(raw: bytes, trust: Trust) -> Message:
-    """As scoring would see it, for those who make its terms themselves."""
-    message = read_message(raw)
-    return _with_origin(message, Sender(Delivery(raw), message.fields, trust))
-
-
-def _with_origin(message: Message, sender: Sender) -> Message:
-    return message._replace(origin=origin_names(sender, message.links)) if sender.hop else message
+    trust, messages, senders = settings.trust, [], []
+    for delivery in deliveries:
+        messages.append(read_message(delivery.content, patience))
+    for index, message in enumerate(messages):
+        senders.append(sender := Sender(deliveries[index], message.fields, trust))
+        if sender.hop:
+            messages[index] = Message(*message[:-1], origin_names(sender, message.links))
+    if len(messages) == 1:
+        return [Reading(deliveries[0], messages[0], senders[0], method.terms(messages[0]))]
+    return list(map(Reading, deliveries, messages, senders, method.terms_of_each(messages)))

@@ -27,6 +27,12 @@ class RuleChange(NamedTuple):
     at: float
 
 
+def has_any_rule(transaction: Transaction, scopes: Sequence[str], senders: Sequence[str]) -> bool:
+    """Far quicker than `action_for`, and false for nearly all mail. A removed rule may still count."""
+    keys = [f"r{scope}\0{sender}".encode("utf-8", "replace") for scope in scopes for sender in senders]
+    return transaction.has_any(Table.RULES, keys)
+
+
 def action_for(
     transaction: Transaction, scopes: Sequence[str], patterns: Sequence[tuple[str, bool]]
 ) -> Action | None:

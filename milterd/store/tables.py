@@ -91,6 +91,9 @@ class Transaction:
     def has(self, table: Table, key: bytes) -> bool:
         return self._handle.get(key, None, self.tables[table]) is not None
 
+    def has_any(self, table: Table, keys: list[bytes]) -> bool:
+        return bool(self._handle.cursor(self.tables[table]).getmulti(keys))
+
     def put(self, table: Table, key: bytes, value: bytes) -> None:
         sealed = value if key == FORMAT and table is Table.META else value + xxh3_64_digest(value)
         self._handle.put(key, sealed, db=self.tables[table])

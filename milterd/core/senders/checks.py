@@ -39,9 +39,9 @@ class Checks(NamedTuple):
 
 def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, envelope_domain: str) -> Checks:
     """`below` is where the site's own Received headers end, and `domain` the registered one in From."""
-    if not trust.authserv_id:
-        return _UNCHECKED
-    headers = _believed(_own_headers(fields, below, trust.authserv_id.lower()), trust.checks)
+    if not trust.authserv_id or not (own := [*_own_headers(fields, below, trust.authserv_id.lower())]):
+        return UNCHECKED
+    headers = _believed(own, trust.checks)
     passed, dmarc, spf_fails, is_unsure = set(), "", False, False
     is_always_checked = "dmarc" in trust.checks or "spf" in trust.checks  # then the top header is the site's
     for place, results in enumerate(headers):
@@ -68,7 +68,7 @@ def checks_of(fields: Sequence[Field], below: int, trust: Trust, domain: str, en
     return Checks("unsure" if is_unsure else "fail" if spf_fails else "none", frozenset(passed))
 
 
-_UNCHECKED = Checks()
+UNCHECKED = Checks()
 
 
 def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Iterator[list[_Result]]:
@@ -85,7 +85,7 @@ def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Itera
             return
 
 
-def _believed(headers: Iterator[list[_Result]], kinds: Sequence[str]) -> list[list[_Result]]:
+def _believed(headers: Sequence[list[_Result]], kinds: Sequence[str]) -> list[list[_Result]]:
     believed: list[list[_Result]] = []
     unseen = set(kinds)
     for results in headers:

@@ -64,6 +64,8 @@ def arrival_of(connection: Client, fields: Sequence[Field], networks: tuple[str,
         # A content filter sees the MTA's own header for this hop, and a milter does not.
         for below, (name, value) in enumerate(fields, 1):
             if name == "received":
+                if ":" not in hop.address and hop.address not in value:
+                    break
                 top, _ = _read(value, networks)
                 is_shown = top and top.network == network and _packed(top.address) == _packed(hop.address)
                 return Arrival(hop, below if is_shown else 0)

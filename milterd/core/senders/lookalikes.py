@@ -58,4 +58,4 @@ def name_shape(name: str) -> int:
 
 
 def _without_marks(name: str) -> bytes:
-    return skeleton(name).replace(".", "").replace("-", "").encode(errors="replace")
+    return skeleton(name).replace(".", "").replace("-", "").encode("utf-8", "replace")

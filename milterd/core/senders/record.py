@@ -57,9 +57,9 @@ class Facts(NamedTuple):
 @lru_cache(4096)
 def key_of(text: str) -> int:
     """Strong enough that nobody can make up an address with the key of another."""
-    from hashlib import blake2b  # slow to load, and mail for a mailbox without a table needs no key
+    import hashlib  # slow to load, and mail for a mailbox without a table needs no key
 
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=KEY_BYTES).digest())
+    return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=KEY_BYTES).digest())
 
 
 def identity_of(sender: Sender) -> int:
@@ -131,11 +131,15 @@ def _route(sender: Sender) -> str:
     """Anyone can send through a list, a forwarder or a backup MX, so the hop before it counts too."""
     if not (hop := sender.hop):
         return "inside" if sender.arrival.is_inside else "unknown"
-    owner = hop.owner
-    envelope = "" if sender.envelope_domain == sender.domain else sender.envelope_domain
-    is_direct = owner == sender.domain and not (sender.is_own or sender.is_from_list or sender.is_forwarded)
-    before = None if is_direct else sender.hop_before
-    return f"{owner},{envelope},{before.owner if before else ''}"
+    if not sender.route:
+        owner = hop.owner
+        envelope = "" if sender.envelope_domain == sender.domain else sender.envelope_domain
+        is_direct = owner == sender.domain and not (
+            sender.is_own or sender.is_from_list or sender.is_forwarded
+        )
+        before = None if is_direct else sender.hop_before
+        sender.route = f"{owner},{envelope},{before.owner if before else ''}"
+    return sender.route
 
 
 def _id(sender: Sender, header: str) -> bytes:

@@ -1,7 +1,7 @@
 """Allow and block rules: their form, which of them could cover a message, and lists of them in files."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from milterd.core.addresses import mailbox_of
@@ -87,8 +87,14 @@ def is_one_address(text: str) -> bool:
     return "@" in text and not _WHOLE_DOMAIN.match(text.strip().removeprefix("<"))
 
 
+def names_of(sender: Sender) -> list[str]:
+    """What a rule for this message could name, in no order."""
+    names = _patterns(sender.address)
+    return names + _patterns(sender.envelope) if sender.envelope else names
+
+
 def patterns_for(sender: Sender) -> list[tuple[str, bool]]:
-    """What a rule for this message could name, the narrowest first, and whether an allow may name it.
+    """The same, the narrowest first, and whether an allow may name it.
 
     An allow holds for the envelope's address only if the checks back it, as nobody sees that address.
     """
@@ -102,15 +108,17 @@ def patterns_for(sender: Sender) -> list[tuple[str, bool]]:
     return sorted(patterns.items(), key=lambda item: -MAX_LABELS if "@" in item[0] else -item[0].count("."))
 
 
-def _patterns(address: str) -> Iterator[str]:
+def _patterns(address: str) -> list[str]:
     local, at, host = address.rpartition("@")
-    if at:
-        yield address
-        if "+" in local:
-            yield f"{local.partition('+')[0]}@{host}"
-        labels = host.rsplit(".", MAX_LABELS)[-MAX_LABELS:]
-        for first in range(len(labels)):
-            yield ".".join(labels[first:])
+    if not at:
+        return []
+    patterns = [address, f"{local.partition('+')[0]}@{host}"] if "+" in local else [address]
+    if host.count(".") >= MAX_LABELS:
+        host = ".".join(host.rsplit(".", MAX_LABELS)[1:])
+    while host:
+        patterns.append(host)
+        host = host.partition(".")[2]
+    return patterns
 
 
 def rules_in(text: str, scope: str, plain: Action | None, report: Callable[[int, str], None]) -> list[Rule]:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from milterd.core.delivery import Delivery
-from milterd.core.senders.checks import checks_of
+from milterd.core.senders.checks import UNCHECKED, checks_of
 from milterd.core.senders.domains import own_domains
 from milterd.core.senders.hops import Hop, arrival_of, hop_before
 from milterd.core.settings import Trust
@@ -22,6 +22,7 @@ _QUOTED_OR_COMMENT = re.compile(
     r'"(?<!\\")(?:[^"\\]++|\\.)*+"(?!@)|\((?<!\\\()(?:[^()\\]++|\\.)*+\)', re.DOTALL
 )
 _ADDRESS = re.compile(r"(?<![^\s<>,;:()])([^\s<>,;:@()]++)@([^\s<>,;:@()\"]++)")
+_USUAL_PERSON = re.compile(r'("[^"\\]*+"\s*+|[^"(<]*+)<([\w.+=-]++@[\w.-]++(?<!\.))>', re.ASCII)
 _LIST_ITEM = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^,;])++')
 _IN_ANGLES = re.compile(r"<([^<>]*+)>")
 _ENVELOPE_IN_RECEIVED = re.compile(r"\(envelope-from\s+<?([^\s<>)]*)")
@@ -53,7 +54,11 @@ class Sender:
         envelope = delivery.envelope.sender
         self.envelope = self._recorded_envelope() if envelope is None else envelope.lower()
         self.envelope_domain = domain_of(self.envelope or "")
-        self.checks = checks_of(fields, self.arrival.below, trust, self.domain, self.envelope_domain)
+        self.route = ""  # record.py keeps it here, once it is needed
+        self._hops_before: list[Hop | None] = []  # likewise
+        self.checks = UNCHECKED
+        if trust.authserv_id and "authentication-results" in self.header:
+            self.checks = checks_of(fields, self.arrival.below, trust, self.domain, self.envelope_domain)
         # With two From headers, a checker and a mail client may each read another.
         if self.checks.result == "pass" and [name for name, _ in fields].count("from") > 1:
             self.checks = self.checks._replace(result="none")
@@ -78,9 +83,11 @@ class Sender:
         reply_to = self.header.get("reply-to")
         return (reply_to and person_in(reply_to[:MAX_VALUE]).domain) or self.domain
 
-    @cached_property
+    @property
     def hop_before(self) -> Hop | None:
-        return self.hop and hop_before(self.hop, self.fields[self.arrival.below :])
+        if not self._hops_before:
+            self._hops_before.append(self.hop and hop_before(self.hop, self.fields[self.arrival.below :]))
+        return self._hops_before[0]
 
     @property
     def is_from_list(self) -> bool:
@@ -135,6 +142,9 @@ class Sender:
 @lru_cache(2048)
 def person_in(value: str) -> Person:
     """An address in the name is only part of the name."""
+    if usual := _USUAL_PERSON.fullmatch(value):
+        address = usual[2].lower()
+        return Person(header_text(usual[1]).strip("\"'() \t\n"), address, domain_of(address))
     bare = _QUOTED_OR_COMMENT.sub(_blanked, value) if '"' in value or "(" in value else value
     angles = [found for found in _IN_ANGLES.finditer(bare) if "@" in found[1]]
     if not (found := _ADDRESS.search(bare, *angles[-1].span()) if angles else _ADDRESS.search(bare)):

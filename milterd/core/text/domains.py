@@ -48,29 +48,44 @@ def registered_domain(host: str) -> str:
 
     The result is spelled as by `ascii_host`. An IP address or a public suffix is its own domain.
     """
-    return max(_domain_by(host, private=False), _domain_by(host, private=True), key=len)
+    return max(_domains_of(host), key=len)
 
 
 def provider_domain(host: str) -> str:
     """The same, but a provider's customers count as the provider: `github.io` for `ann.github.io`."""
-    return _domain_by(host, private=False)
+    return _domains_of(host)[0]
 
 
-def _domain_by(host: str, private: bool) -> str:
+def _domains_of(host: str) -> tuple[str, str]:
+    """By the registries' rules, and by the providers' if one of them applies."""
     host = ascii_host(host)
     labels = host.split(".")
     if len(labels) < 3 or labels[-1].isdigit() or ":" in host:
-        return host
+        return host, ""
     spelled = unicode_host(host)
-    top_level = spelled.rpartition(".")[2]
-    domain = _list_for(top_level if is_top_level(top_level) else "", private).privatesuffix(spelled)
-    if domain is None:
-        return "" if private else host
-    return ".".join(labels[-1 - domain.count(".") :])
+    second_level, top_level = spelled.rsplit(".", 2)[1:]
+    top_level = top_level if is_top_level(top_level) else ""
+    if _second_levels(top_level).isdisjoint((second_level, "*")) and "" not in labels:  # as for most hosts
+        return f"{labels[-2]}.{labels[-1]}", ""
+    registered, provided = (
+        (found := _list_for(top_level, private).privatesuffix(spelled))
+        and ".".join(labels[-1 - found.count(".") :])
+        for private in (False, True)
+    )
+    return registered or host, provided or ""
 
 
 def is_top_level(label: str) -> bool:
     return label.lower() in ("com", "net", "org") or label.lower() in _rules_by_top_level(private=False)
+
+
+@cache
+def _second_levels(top_level: str) -> frozenset[str]:
+    """The labels that some rule has just before it."""
+    rules = (
+        rule for private in (False, True) for rule in _rules_by_top_level(private=private).get(top_level, ())
+    )
+    return frozenset(rule.rsplit(".", 2)[-2].lstrip("!") for rule in rules if "." in rule)
 
 
 @cache

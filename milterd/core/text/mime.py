@@ -62,12 +62,9 @@ class Part:
 class Walk:
     """After construction, `headers` and `fields` are the message's own, and `root` is its content."""
 
-    excessive = False
-    _header_bytes = MAX_HEADER_BYTES
-    _attached = 0
-
     def __init__(self, raw: bytes, budget: Budget | None = None) -> None:
         self._budget = budget or Budget()
+        self.excessive, self._header_bytes, self._attached = False, MAX_HEADER_BYTES, 0
         self.strays: list[bytes] = []  # lines among headers, which some clients show
         self._open: list[tuple[Part, int | None]] = []  # each with the depth that its boundary had before
         self._depth_of: dict[bytes, int] = {}

@@ -5,7 +5,7 @@ import unicodedata
 from milterd.core.text.confusables import LATIN_FOR
 from milterd.core.text.folding import plain_letter, visible
 
-_ALIKE_IN_ASCII = str.maketrans("i1|0", "lllo")
+_ALIKE_IN_ASCII = bytes.maketrans(b"i1|0", b"lllo")
 
 
 def skeleton(name: str) -> str:
@@ -16,4 +16,5 @@ def skeleton(name: str) -> str:
     if not name.isascii():
         letters = visible(unicodedata.normalize("NFKD", name))
         name = "".join(plain_letter(c) or LATIN_FOR.get(c.lower()) or LATIN_FOR.get(c, c) for c in letters)
-    return name.lower().translate(_ALIKE_IN_ASCII).replace("rn", "m").replace("vv", "w")
+    alike = name.lower().encode("utf-8", "surrogatepass").translate(_ALIKE_IN_ASCII)  # quicker than for a str
+    return alike.decode("utf-8", "surrogatepass").replace("rn", "m").replace("vv", "w")

@@ -6,10 +6,9 @@ the words of its first screen, and hold what only some clients show.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from itertools import accumulate, chain, pairwise, repeat
-from operator import sub
+from itertools import accumulate, chain, pairwise
 from typing import Any, TypeAlias, TypeVar
 from zlib import crc32
 
@@ -57,7 +56,8 @@ class Kind(IntEnum):
 _WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER, Kind.OPENING, Kind.DOUBTFUL)
 _NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.DOUBTFUL_LINK)
 _KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS], np.uint32)
-_FIRST = {kind: np.uint32(kind << KIND_SHIFT) for kind in Kind}
+_FIRST = {kind: np.array(kind << KIND_SHIFT, np.uint32) for kind in Kind}
+_FIRST_UNSHOWN, _FIRST_DOUBTFUL = _FIRST[Kind.ORIGIN], _FIRST[Kind.DOUBTFUL]
 _TO_HASH, _HASH_MASK = np.array(32 - KIND_SHIFT, np.uint32), np.array(HASH_MASK, np.uint32)
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 _END_OF_OPENING = re.compile(
@@ -66,12 +66,13 @@ _END_OF_OPENING = re.compile(
 
 
 def terms_of(message: Message) -> Terms:
-    return _bounded(_sorted_terms(*_words_and_names(message), _KIND_BITS))
+    folded, names = _words_and_names(message)
+    return _bounded(_sorted_terms(folded, names, _KIND_BITS), message)
 
 
 def shown(terms: Terms) -> Terms:
     """Only the kinds that every client shows, each once."""
-    return before(Kind.ORIGIN, terms)
+    return terms[: terms.searchsorted(_FIRST_UNSHOWN)]
 
 
 def before(kind: Kind, terms: Terms) -> Terms:
@@ -82,20 +83,21 @@ def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
     """The same in less time, by working on several messages as on one whose kinds have 32 more bits."""
     each: list[Terms] = []
     for first in range(0, len(messages), MESSAGES_AT_ONCE):
-        foldings, names = zip(*map(_words_and_names, messages[first : first + MESSAGES_AT_ONCE]), strict=True)
+        some = messages[first : first + MESSAGES_AT_ONCE]
+        foldings, names = zip(*map(_words_and_names, some), strict=True)
         owners = np.arange(len(foldings) + 1, dtype=np.uint64) * np.uint64(1 << 32)
         bits = (owners[:-1, None] | _KIND_BITS).astype(np.uint64)
         bits = np.append(bits[:, : len(_WORD_KINDS)], bits[:, len(_WORD_KINDS) :])
         owned = _sorted_terms(joined(foldings), [*chain(*names)], bits)
         terms, bounds = owned.astype(np.uint32), owned.searchsorted(owners).tolist()
-        each += [_bounded(terms[start:end]) for start, end in pairwise(bounds)]
+        each += map(_bounded, [terms[start:end] for start, end in pairwise(bounds)], some)
     return each
 
 
-def _bounded(terms: Terms) -> Terms:
+def _bounded(terms: Terms, message: Message) -> Terms:
     """No amount of doubtful text pushes out a term that is shown."""
-    if len(terms) and terms[-1] >= _FIRST[Kind.DOUBTFUL]:
-        sure = before(Kind.DOUBTFUL, terms)
+    if message.doubtful:
+        sure = terms[: terms.searchsorted(_FIRST_DOUBTFUL)]
         doubtful = terms[len(sure) :]
         as_text = doubtful & _HASH_MASK
         is_new = terms.take(terms.searchsorted(as_text)) != as_text
@@ -123,10 +125,14 @@ def _words_and_names(message: Message) -> tuple[Folded, Names]:
 def _sorted_terms(folded: Folded, names: Names, kind_bits: NDArray[Number]) -> NDArray[Number]:
     """`kind_bits` has an entry for each text that ends at one of the marks, and then for each of `names`."""
     starts, _, hashes = words_of(folded)
-    hashes = np.concatenate((hashes, np.fromiter(_name_hashes(chain(*names)), _TO_HASH.dtype)))
+    hashes = np.concatenate((hashes, _name_hashes(names)))
     hashes >>= _TO_HASH
-    ends: list[int] = starts.searchsorted(folded.marks).tolist()
-    terms = kind_bits.repeat([*map(sub, ends, (0, *ends)), *map(len, names)])
+    counts: list[int] = []
+    done = 0
+    for end in starts.searchsorted(folded.marks).tolist():
+        counts.append(end - done)
+        done = end
+    terms = kind_bits.repeat([*counts, *map(len, names)])
     terms |= hashes
     return distinct(terms)
 
@@ -137,7 +143,7 @@ def named_terms(message: Message) -> dict[int, str]:
     for kind, names in zip(
         _NAME_KINDS, _names(message, texts[0], fold("\n".join(texts)).tricks), strict=True
     ):
-        for hashed, name in zip(_name_hashes(names), names, strict=True):
+        for hashed, name in zip(_name_hashes([names]).tolist(), names, strict=True):
             named[hashed >> 4 | kind << KIND_SHIFT] = "doubtful:" * (kind == Kind.DOUBTFUL_LINK) + name
     for kind, text in zip(_WORD_KINDS, (*texts, message.doubtful), strict=True):
         prefix = f"{kind.name.lower()}:" if kind else ""
@@ -196,5 +202,7 @@ def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
     )
 
 
-def _name_hashes(names: Iterable[str]) -> Iterator[int]:
-    return map(crc32, map(str.encode, names, repeat("utf-8"), repeat("replace")))
+def _name_hashes(names: Names) -> Terms:
+    return np.array(
+        [crc32(name.encode("utf-8", "replace")) for some in names for name in some], _TO_HASH.dtype
+    )
