@@ -15,16 +15,17 @@ def run(argv: list[str]) -> int:
 
     arguments = parse(argv)
     settings = load_settings(arguments.config, arguments.store)
-    gc.set_threshold(COLLECT_AFTER)
     gc.freeze()  # what the imports made lives until exit, so collecting it is wasted time
     status: int = arguments.run(arguments, settings)
     sys.stdout.flush()
+    gc.freeze()  # and so is collecting the rest at exit
     return status
 
 
 def main() -> None:
     # BLAS threads only spin on arrays of our size. numpy reads this when it is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(COLLECT_AFTER)
     bytes(4 << 20)  # once it has freed a large block, glibc stops trimming the heap after each message
     try:
         sys.exit(run(sys.argv[1:]))

@@ -10,7 +10,8 @@ from milterd.admin.wording import tame
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
 from milterd.core.policy import policy_of
-from milterd.core.senders.rules import Action, Rule, is_one_address, sender_pattern, typed_pattern
+from milterd.core.senders.rule_text import is_one_address, sender_pattern, typed_pattern
+from milterd.core.senders.rules import Action, Rule
 from milterd.core.settings import Settings
 from milterd.history.acts import note_acts
 from milterd.history.changes import Change, note_change

@@ -35,7 +35,8 @@ COMMANDS = {
 
 def parse(argv: list[str]) -> argparse.Namespace:
     """Imports only the command that is named, since start-up time counts for `check`."""
-    chosen = next(iter(_shared_options().parse_known_args(argv)[1]), None)
+    is_first = argv and argv[0] in COMMANDS
+    chosen = argv[0] if is_first else next(iter(_shared_options().parse_known_args(argv)[1]), None)
     parser, _ = parsers_for(chosen)
     return parser.parse_args(argv, argparse.Namespace(config=None, store=None))
 

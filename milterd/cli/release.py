@@ -22,7 +22,7 @@ from milterd.cli.desk import desk_of
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import is_one_address
+from milterd.core.senders.rule_text import is_one_address
 from milterd.core.settings import Settings
 from milterd.history.entry import Entry
 

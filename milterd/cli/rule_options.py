@@ -6,7 +6,8 @@ import sys
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import Action, Rule, rules_in, scope_of, sender_pattern, typed_pattern
+from milterd.core.senders.rule_text import rules_in, scope_of, sender_pattern, typed_pattern
+from milterd.core.senders.rules import Action, Rule
 from milterd.core.settings import Settings
 from milterd.store.database import Store
 from milterd.store.rules import action_for, remove_rule, set_rules

@@ -14,7 +14,8 @@ import json
 from milterd.cli.rule_options import add_import, add_scope, import_rules
 from milterd.cli.terminal import printable
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import WHOLE_SITE, Rule, scope_of, scopes_for
+from milterd.core.senders.rule_text import scope_of
+from milterd.core.senders.rules import WHOLE_SITE, Rule, scopes_for
 from milterd.core.settings import Settings
 from milterd.store.faults import open_store
 from milterd.store.rules import list_rules

@@ -22,7 +22,8 @@ from milterd.admin.wording import tame
 from milterd.console.access import form_token
 from milterd.console.pages import Pages, Viewer
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import Action, scope_of, scopes_for
+from milterd.core.senders.rule_text import scope_of
+from milterd.core.senders.rules import Action, scopes_for
 from milterd.history.database import opened
 from milterd.history.entry import LAST_ID, VERDICTS, Case, domain_of
 from milterd.history.search import Query, id_at, search

@@ -15,8 +15,8 @@ _STARTS = {
     "x-spam-flag": ("yes|true", "no|false"),
     "x-spam": ("yes|true", "no|false"),
 }
-_VALUES = {name: re.compile(rf"\s*(?:({spam})|{ham})\b", re.I) for name, (spam, ham) in _STARTS.items()}
-_TAGGED_SUBJECT = re.compile(r"\s*(?:\*{2,5} ?|[\[{])spam\b", re.I)
+_VALUES = {name: rf"(?i)\s*(?:({spam})|{ham})\b" for name, (spam, ham) in _STARTS.items()}
+_TAGGED_SUBJECT = r"(?i)\s*(?:\*{2,5} ?|[\[{])spam\b"
 
 
 def own_verdict(fields: Sequence[Field], prefix: str) -> bool | None:
@@ -31,12 +31,12 @@ def header_verdict(fields: Sequence[Field]) -> bool | None:
         bool(found[1])
         for name, value in fields
         if (known := "x-spam-flag" if name.endswith("spam-flag") else name) in _VALUES
-        and (found := _VALUES[known].match(value))
+        and (found := re.match(_VALUES[known], value))
     ]
     return any(verdicts) if verdicts else None
 
 
 def tagged_as_spam(fields: Sequence[Field]) -> bool | None:
     """From those headers, or from a tag at the start of the Subject."""
-    is_tagged = any(name == "subject" and _TAGGED_SUBJECT.match(value) for name, value in fields)
+    is_tagged = any(name == "subject" and re.match(_TAGGED_SUBJECT, value) for name, value in fields)
     return is_tagged or header_verdict(fields)

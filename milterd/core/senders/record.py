@@ -8,6 +8,7 @@ the passed checks nor the way by which the owner's mail arrives, and so has anot
 """
 
 import re
+from _blake2 import blake2b  # where hashlib has it from; hashlib itself would load OpenSSL
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -57,9 +58,7 @@ class Facts(NamedTuple):
 @lru_cache(4096)
 def key_of(text: str) -> int:
     """Strong enough that nobody can make up an address with the key of another."""
-    import hashlib  # slow to load, and mail for a mailbox without a table needs no key
-
-    return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=KEY_BYTES).digest())
+    return int.from_bytes(blake2b(text.encode("utf-8", "replace"), digest_size=KEY_BYTES).digest())
 
 
 def identity_of(sender: Sender) -> int:

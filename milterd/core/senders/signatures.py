@@ -11,7 +11,7 @@ from milterd.core.text.message import Field
 from milterd.core.text.mime import MAX_FIELD_VALUE, MAX_FIELDS
 
 _TAG = r"\s*+(?:[tx]\s*+=\s*+\d{1,15}+\s*+|(?![tx]\s*=)[a-z][a-z0-9]*+\s*+=[\t\n -:<-~]*+)"
-_TAG_LIST = re.compile(rf"{_TAG}(?:;{_TAG})*+;?\s*", re.ASCII)
+_TAG_LIST = rf"(?a){_TAG}(?:;{_TAG})*+;?\s*"
 _REQUIRED = frozenset("vadshb")
 
 
@@ -26,6 +26,6 @@ def is_given_up(fields: Sequence[Field]) -> bool:
 
 
 def _is_well_formed(signature: str) -> bool:
-    if len(signature) >= MAX_FIELD_VALUE or not _TAG_LIST.fullmatch(signature):
+    if len(signature) >= MAX_FIELD_VALUE or not re.fullmatch(_TAG_LIST, signature):
         return False
     return _REQUIRED.issubset([tag.partition("=")[0].strip() for tag in signature.split(";")])

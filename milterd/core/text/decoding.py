@@ -16,7 +16,7 @@ _ENCODED_WORD = re.compile(rb"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bBqQ])\?([
 # The standard library keeps a soft break that is padded, and skips the whole line after a lone CR.
 _ODD_SOFT_BREAK = re.compile(rb"=(?:[ \t]++\r?\n|\r(?!\n))")
 _FLOWED_BREAK = re.compile(rb" (?<!\n-- )\r?\n>*+ ?")
-_UUENCODED_LINE = re.compile(rb"^[!-M][ -`]{2,61}", re.MULTILINE)
+_UUENCODED_LINE = rb"(?m)^[!-M][ -`]{2,61}"
 
 
 def transfer_decoded(data: bytes, encoding: str, budget: Budget) -> bytes:
@@ -41,7 +41,7 @@ def _base64_run(data: bytes) -> bytes:
 
 def _uudecoded(data: bytes) -> bytes:
     lines = []
-    for line in _UUENCODED_LINE.findall(data):
+    for line in re.findall(_UUENCODED_LINE, data):
         with suppress(binascii.Error):
             lines.append(binascii.a2b_uu(line))
     return b"".join(lines) or data

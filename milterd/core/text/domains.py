@@ -4,14 +4,12 @@ Domains come from the public suffix list (publicsuffix.org) that the `publicsuff
 Nothing is downloaded. The list is loaded by the first host that needs it.
 """
 
-import re
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 MAX_HOST = 253  # RFC 1035
+MAX_RULE_LABELS = 10  # the longest rule has 7
 
 
 def ascii_host(host: str) -> str:
@@ -62,51 +60,42 @@ def _domains_of(host: str) -> tuple[str, str]:
     labels = host.split(".")
     if len(labels) < 3 or labels[-1].isdigit() or ":" in host:
         return host, ""
+    if "" in labels:
+        return host, ""
     spelled = unicode_host(host)
-    second_level, top_level = spelled.rsplit(".", 2)[1:]
-    top_level = top_level if is_top_level(top_level) else ""
-    if _second_levels(top_level).isdisjoint((second_level, "*")) and "" not in labels:  # as for most hosts
-        return f"{labels[-2]}.{labels[-1]}", ""
-    registered, provided = (
-        (found := _list_for(top_level, private).privatesuffix(spelled))
-        and ".".join(labels[-1 - found.count(".") :])
-        for private in (False, True)
-    )
-    return registered or host, provided or ""
+    suffix, *others = spelled.encode("utf-8", "replace").rsplit(b".", MAX_RULE_LABELS)[::-1]
+    possible = [b"*." + suffix]  # the rules that could make more of the host public than its last label
+    for label in others:
+        suffix = label + b"." + suffix
+        possible += suffix, b"*." + suffix, b"!" + suffix
+    registries, providers = _lines()
+    rules, private_rules = registries.intersection(possible), providers.intersection(possible)
+    registered = _domain_by(rules, spelled, labels) if rules else f"{labels[-2]}.{labels[-1]}"
+    return registered or host, _domain_by(private_rules, spelled, labels) if private_rules else ""
+
+
+def _domain_by(rules: frozenset[bytes], spelled: str, labels: list[str]) -> str:
+    """The library gets only the rules that apply, since loading all would cost a command 50 ms."""
+    domain = _list_of(rules).privatesuffix(spelled)
+    return ".".join(labels[-1 - domain.count(".") :]) if domain else ""
+
+
+@lru_cache(256)
+def _list_of(rules: frozenset[bytes]) -> PublicSuffixList:
+    return PublicSuffixList([rule.decode() for rule in rules], accept_encoded_idn=False)
 
 
 def is_top_level(label: str) -> bool:
-    return label.lower() in ("com", "net", "org") or label.lower() in _rules_by_top_level(private=False)
+    return label.lower() in ("com", "net", "org") or label.lower().encode("utf-8", "replace") in _top_levels()
 
 
 @cache
-def _second_levels(top_level: str) -> frozenset[str]:
-    """The labels that some rule has just before it."""
-    rules = (
-        rule for private in (False, True) for rule in _rules_by_top_level(private=private).get(top_level, ())
-    )
-    return frozenset(rule.rsplit(".", 2)[-2].lstrip("!") for rule in rules if "." in rule)
+def _top_levels() -> frozenset[bytes]:
+    return frozenset([line.rpartition(b".")[2] for line in _lines()[0] if line[:1] not in b"/"])
 
 
 @cache
-def _list_for(top_level: str, private: bool) -> "PublicSuffixList":
-    """Loading all the rules at once would cost a command 50 ms."""
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList(_rules_by_top_level(private=private).get(top_level, []), accept_encoded_idn=False)
-
-
-@cache
-def _rules_by_top_level(*, private: bool) -> dict[str, list[str]]:
-    rules: dict[str, list[str]] = {}
-    for rule in re.findall(r"\n([^/\s]++)", _sections()[private]):
-        rules.setdefault(rule.rpartition(".")[2], []).append(rule)
-    return rules
-
-
-def _sections() -> list[str]:
-    """The registries' suffixes, and the providers'."""
-    from publicsuffixlist import PSLFILE
-
-    with open(PSLFILE, encoding="utf-8") as file:
-        return file.read().split("===BEGIN PRIVATE DOMAINS===")
+def _lines() -> list[frozenset[bytes]]:
+    """Of the registries' section and of the providers'. Each is a rule or a comment."""
+    with open(PSLFILE, "rb") as file:
+        return [frozenset(each.splitlines()) for each in file.read().split(b"===BEGIN PRIVATE DOMAINS===")]

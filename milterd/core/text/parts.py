@@ -34,7 +34,7 @@ _EXTENSIONS = {
     "ics": "calendar",
     "p7m": "smime",
 }
-_MAGIC = re.compile(
+_MAGIC = (  # compiled on first use, since most mail has no attachment
     rb"(?P<tnef>\x78\x9f\x3e\x22)|(?P<pdf>(?s:.*?)%PDF-)|(?P<rtf>\{\\rtf)|(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*+(?i:"
     rb"(?P<calendar>begin:vcalendar)|(?P<page>(?:<\?xml[^>]*+>\s*+)?"
     rb"<(?:!doctype\s++(?:html|svg)|!--|(?:html|head|body|svg|script|meta|iframe|form|div|table|style|title|a|p|h1)[\s>])))"
@@ -92,7 +92,7 @@ def is_body(label: Label) -> bool:
 
 def format_of(label: Label, beginning: bytes) -> str:
     """Of a part that opens as a file: the name of a reader, or "" if there is none."""
-    found = _MAGIC.match(beginning.replace(b"\0", b"") if beginning[:1] in b"\xfe\xff" else beginning)
+    found = re.match(_MAGIC, beginning.replace(b"\0", b"") if beginning[:1] in b"\xfe\xff" else beginning)
     sniffed = (found and found.lastgroup) or ""
     named = _TYPES.get(label.media_type) or _EXTENSIONS.get(label.extension)
     if sniffed in ("tnef", "pdf") and not (named and sniffed == "pdf" and not beginning.startswith(b"%PDF")):

@@ -1,4 +1,8 @@
+import re
+from pathlib import Path
+
 import pytest
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from milterd.core.text.domains import ascii_host, provider_domain, registered_domain, unicode_host
 from milterd.core.text.folding import fold
@@ -26,6 +30,14 @@ from milterd.core.text.words import word_hashes
 )
 def test_registered_domains(host, domain):
     assert registered_domain(host) == domain
+
+
+def test_the_shortcut_agrees_with_the_whole_suffix_list():
+    whole = PublicSuffixList(accept_encoded_idn=False)
+    rules = re.findall(r"\n[!*.]*([a-z0-9.-]+)(?=\n)", Path(PSLFILE).read_text(encoding="utf-8"))
+    hosts = [f"a.b.c.{rule}" for rule in rules if "xn--" not in rule]
+    assert len(hosts) > 5000
+    assert [host for host in hosts if registered_domain(host) != whole.privatesuffix(host)] == []
 
 
 def test_a_providers_customers_count_as_the_provider():
