@@ -9,6 +9,7 @@ import argparse
 import random
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -97,13 +98,16 @@ def daemon_seconds(mail: Path, rounds: int) -> list[float]:
                 with MilterClient(daemon.address["milter"]) as client:
                     for number, raw in enumerate(raws):
                         client.send(raw, [f"user{number}@example.com"], queue_id=f"{number}Q{turn}")
-                time.sleep(recorder.BATCH_SECONDS + 2 * recorder.TICK_SECONDS)
+                time.sleep(1.5 * recorder.BATCH_SECONDS)
                 spent[index] += (server_cpu(worker) - before) * bool(turn)  # the first warms up
     return [seconds / rounds / len(raws) for seconds in spent]
 
 
 def recording_seconds(settings: Settings, messages: int, rate: int) -> float:
-    """CPU for each message, on its path and in the writer's thread, at `rate` messages a second."""
+    """CPU for each message, on its path and in the writer's thread, at `rate` messages a second.
+
+    What the loop that keeps the pace takes by itself is left out.
+    """
     chance, lost = random.Random(1), []
     [reading] = read_deliveries([Delivery(b"Subject: Lunch\n\nAt noon?", Envelope("", ("a@b",)))], settings)
     with Store(settings.store) as store:
@@ -115,15 +119,23 @@ def recording_seconds(settings: Settings, messages: int, rate: int) -> float:
             f"b-{author}", (f"user{chance.randrange(20_000)}@example.com",), chance.randbytes(5).hex()
         )
         deliveries.append((envelope, recorder.Heading(f"{chance.getrandbits(96):x}@example.org", author)))
-    writer, started = recorder.Recorder(settings, lost.append, print), time.process_time()
+    writer = recorder.Recorder(settings, lost.append, print)
+
+    def paced(record: Callable[..., object]) -> float:
+        started = time.process_time()
+        for number, (envelope, heading) in enumerate(deliveries):
+            record(envelope, Client("192.0.2.1", "mail.example.org"), heading, outcome)
+            if not number % (rate // 20):
+                time.sleep(0.05)
+        writer.stop()
+        return time.process_time() - started
+
+    pacing = paced(lambda *_: None)
+    writer = recorder.Recorder(settings, lost.append, print)
     writer.start()
-    for number, (envelope, heading) in enumerate(deliveries):
-        writer.add(envelope, Client("192.0.2.1", "mail.example.org"), heading, outcome)
-        if not number % (rate // 20):
-            time.sleep(0.05)
-    writer.stop()
+    seconds = paced(writer.add) - pacing
     assert not any(lost)
-    return (time.process_time() - started) / messages
+    return seconds / messages
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from milterd.history.expiry import expire_some, limit_log
 from milterd.history.identifiers import MAX_ID
 from milterd.history.writing import ROWS_A_STATEMENT, add_entries
 
-TICK_SECONDS = 0.2
+PAUSE_SECONDS = 0.2  # between the turns of a long expiry
 BATCH_SECONDS = 0.9  # at least, between small batches: a commit costs as much as 30 entries
 EXPIRY_SECONDS = 60.0
 MAX_QUEUED = 20_000  # entries
@@ -61,7 +61,8 @@ class Recorder:
         self._clock = clock
         self._queue: deque[Judged] = deque()
         self._queued = self._taken = 0  # entries; each is counted by one thread only
-        self._stopping = threading.Event()
+        self._is_stopping, self._wake = False, threading.Event()
+        self._wake_at = 1  # so many waiting messages end the writer's sleep
         self._thread: threading.Thread | None = None
         self._database: database.Database | None = None
         self._inode = self._microsecond = self._since_expiry = 0
@@ -73,7 +74,8 @@ class Recorder:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._is_stopping = True
+        self._wake.set()
         if self._thread:
             self._thread.join(STOP_SECONDS)
 
@@ -85,14 +87,25 @@ class Recorder:
         elif self.settings.history.days:
             self._queued += entries
             self._queue.append((self._clock(), envelope, client, heading, outcome))
+            if len(self._queue) == self._wake_at:
+                self._wake.set()
 
     def _run(self) -> None:
         self._work()
-        while not self._stopping.wait(TICK_SECONDS):
-            if len(self._queue) >= ROWS_A_STATEMENT or time.monotonic() >= self._write_at:
-                self._work()
+        while not self._is_stopping:
+            self._sleep()
+            self._work()
         self._work()
         self._close()
+
+    def _sleep(self) -> None:
+        """Until there is work, since waking costs as much as two entries."""
+        seconds, self._wake_at = self._write_at - time.monotonic(), ROWS_A_STATEMENT
+        if seconds <= 0:
+            seconds, self._wake_at = max(self._expire_at - time.monotonic(), PAUSE_SECONDS), 1
+        if len(self._queue) < self._wake_at:
+            self._wake.wait(seconds)
+        self._wake.clear()
 
     def _work(self) -> None:
         while True:
@@ -106,7 +119,7 @@ class Recorder:
                     self._expire()
             except Exception as error:
                 self._fail(error, len(batch))
-            if len(self._queue) < ROWS_A_STATEMENT and not (self._queue and self._stopping.is_set()):
+            if len(self._queue) < ROWS_A_STATEMENT and not (self._queue and self._is_stopping):
                 return
 
     def _write(self, batch: list[Entry]) -> None:

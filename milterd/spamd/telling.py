@@ -8,6 +8,7 @@ that, the nightly job refits.
 
 import asyncio
 import os
+from functools import cache
 from typing import TYPE_CHECKING
 
 from milterd.admin.dovecot_probe import PROBE_USER, note_probe
@@ -89,7 +90,14 @@ def _refit(screener: Screener, mailbox: str) -> None:
 def _learner(screener: Screener) -> "Learner":
     from milterd.learning.learner import Learner  # the workers that only score never load it
 
+    _keep_freed_memory()
     return Learner(screener.store, screener.settings)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """As in __main__.py, for a fit's arrays. Getting their pages anew took a sixth of a lesson's time."""
+    bytes(31 << 20)
 
 
 def _names_local(request: Request, header: str) -> bool:

@@ -29,10 +29,9 @@ Entry: TypeAlias = tuple[Role, int]
 class Source:
     """All the received mail of one identity. Times are places in the order of lessons."""
 
-    count = vouched = kept = read = filtered = 0
-    last_wanted = last_junked = -1
-
     def __init__(self) -> None:
+        self.count = self.vouched = self.kept = self.read = self.filtered = 0
+        self.last_wanted = self.last_junked = -1
         self.read_facts: list[Facts] = []
         self.junked_facts: list[Facts] = []
 
