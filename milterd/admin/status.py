@@ -11,7 +11,7 @@ from milterd.history.database import opened
 from milterd.history.rates import Tally, daily, total
 from milterd.scoring.models import scorer_for
 from milterd.store.database import SITE, Store, Table, key_of
-from milterd.store.state import read_status
+from milterd.store.state import read_lesson_counts, read_status
 
 WEEK = 7
 
@@ -62,14 +62,12 @@ def model_facts(store: Store, mailbox: str | None) -> ModelFacts:
 def most_correcting(store: Store, count: int, domain: str | None = None) -> list[Corrector]:
     """By what their models remember. Rescues come first, since they cost users the most."""
     found, suffix = [], f"@{domain}".encode() if domain else b""
+    rescued, junked = Evidence.RESCUED, Evidence.JUNKED
     with store.read() as transaction:
-        for owner in transaction.keys(Table.STATUSES):
-            if owner != SITE and owner.endswith(suffix):
-                counts = read_status(transaction, owner).fit.counts
-                if counts and counts[Evidence.RESCUED] + counts[Evidence.JUNKED]:
-                    moves = counts[Evidence.RESCUED], counts[Evidence.JUNKED]
-                    found.append(Corrector(*moves, sum(counts), owner.decode(errors="replace")))
-    return heapq.nlargest(count, found)
+        for owner, counts in read_lesson_counts(transaction):
+            if counts and owner != SITE and owner.endswith(suffix) and (counts[rescued] or counts[junked]):
+                found.append((counts[rescued], counts[junked], sum(counts), owner.decode(errors="replace")))
+    return [Corrector(*each) for each in heapq.nlargest(count, found)]
 
 
 def last_week(settings: Settings) -> Tally:

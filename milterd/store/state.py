@@ -100,6 +100,11 @@ def unpack_status(record: bytes | memoryview | None) -> ModelStatus:
     return ModelStatus(revision, Fit(*fit), previous and Fit(*previous), *rest)
 
 
+def read_lesson_counts(transaction: Transaction) -> Iterator[tuple[bytes, Sequence[int]]]:
+    """Every owner's `fit.counts`, in a third of the time that their whole statuses would take."""
+    return ((owner, unpack(record)[1][1]) for owner, record in transaction.items(Table.STATUSES))
+
+
 def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
     return unpack_ledger(transaction.get(Table.LEDGERS, owner))
 
