@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any, NamedTuple, TypeVar
@@ -42,6 +43,17 @@ def private_memory(pid: int) -> int:
     """Resident bytes that no file backs, and the page tables."""
     status = Path(f"/proc/{pid}/status").read_text()
     return 1024 * sum(map(int, re.findall(r"(?:RssAnon|VmPTE):\s*(\d+)", status)))
+
+
+def descendants_memory(pid: int) -> int:
+    """Resident bytes of all its descendants, with mapped files. Shared pages count once."""
+    total = 0
+    with suppress(OSError):  # a process may end meanwhile
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in map(int, (task / "children").read_text().split()):
+                sizes = re.findall(r"^Pss:\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text(), re.M)
+                total += 1024 * sum(map(int, sizes)) + descendants_memory(child)
+    return total
 
 
 def run(*command: object, fine: Sequence[int] = (0,), **options: Any) -> Run:

@@ -30,17 +30,17 @@ from bench.measuring import (
     print_ratio_head,
     private_memory,
 )
-from bench.scale_nights import large, night, site_store
+from bench.scale_nights import first, large, night, site_store
 from bench.stores import USER
 from tests.servers.milterd import Daemon
 from tests.servers.process import open_directory
 
 
-def _start_ms(store: Path, first: Mail) -> float:
+def _start_ms(store: Path, message: Mail) -> float:
     """Until the first verdict."""
     started = time.perf_counter()
     with Daemon(store.parent, store=store) as daemon:
-        play_milter(server_of(daemon), [first])
+        play_milter(server_of(daemon), [message])
         return 1000 * (time.perf_counter() - started)
 
 
@@ -119,7 +119,7 @@ def retrain(directory: Path, corpus: Corpus, options: Namespace) -> None:
     print_amount(f"{what} after it, refitted", options.mail, unit, [refitted])
 
 
-ROWS = {row.__name__: row for row in (serving, night, large, retrain)}
+ROWS = {row.__name__: row for row in (serving, night, first, large, retrain)}
 
 
 def main() -> None:
@@ -131,6 +131,8 @@ def main() -> None:
         night_mailboxes=(2000, "mailboxes of the nightly job"),
         history=(1000, "messages that each already holds"),
         new=(50, "new messages in each"),
+        small_mailboxes=(5000, "mailboxes on the first night"),
+        small=(10, "messages in each of those"),
         large_mailbox=(100_000, "messages in the large mailbox"),
         learn=(1500, "messages that the site learns"),
     )

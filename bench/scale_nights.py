@@ -7,6 +7,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
@@ -14,7 +15,15 @@ from random import Random
 from bench import stores
 from bench.clients import PERSONAL
 from bench.mail import Corpus, repeated, write_files
-from bench.measuring import BenchError, Run, Target, interleaved, print_amount, print_ratio
+from bench.measuring import (
+    BenchError,
+    Run,
+    Target,
+    descendants_memory,
+    interleaved,
+    print_amount,
+    print_ratio,
+)
 from bench.stores import USER, address, fill, maildir_of
 from milterd.core.text.terms import SCHEME
 from milterd.learning.update import REFIT_AT
@@ -25,6 +34,7 @@ from milterd.store.state import OWNED, Change, commit, read_ledger, read_packed_
 
 MAILBOXES_A_COMMIT = 50
 HISTORY_DAYS = 365
+SAMPLE_SECONDS = 0.1
 # A child's peak counts the memory of whatever started it, so a small process does that.
 PEAK_KIB = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
@@ -139,6 +149,22 @@ def _busy_night(
     )
     print_ratio(what, options.mail, "CPU s", [busy.cpu], [check.cpu], Target(most=5))
     print_ratio("the same", options.mail, "wall s", [busy.wall], [check.wall])
+
+
+def first(directory: Path, corpus: Corpus, options: Namespace) -> None:
+    """Every mailbox is really read and fitted. Each holds its own sample of the mail."""
+    store, root, count = site_store(directory, corpus), directory / "mail", options.small_mailboxes
+    files, chance = _aged(stores.delivered_files(directory / "files", corpus.to_time)), Random(0)
+    for number in range(count):
+        fill(maildir_of(root, number), chance.sample(files, options.small))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(_night, store, root, messages=count * options.small, updated=count, failed=0)
+        peak = 0
+        while wait([running], SAMPLE_SECONDS).not_done:
+            peak = max(peak, descendants_memory(os.getpid()))
+    what = f"the first night of {count:,} mailboxes of {options.small} messages"
+    print_amount(f"{what}: peak memory", options.mail, "MB", [peak / 1e6], Target(most=2000))
+    print_amount(what, options.mail, "CPU s", [running.result().cpu])
 
 
 def large(directory: Path, corpus: Corpus, options: Namespace) -> None:

@@ -52,7 +52,12 @@ def test_speed_prints_every_row(corpus):
 
 def test_scale_prints_every_row(corpus):
     sizes = ["--mailboxes=50", "--night-mailboxes=4", "--history=200", "--new=10", "--large-mailbox=300"]
-    assert len(table("scale", corpus, "--mail", corpus, *SMALL, *sizes)) == 15
+    assert len(table("scale", corpus, "--mail", corpus, *SMALL, *sizes, "--small-mailboxes=4")) == 17
+
+
+def test_console_loads_every_page(corpus):
+    sizes = ["--rounds=1", "--learn=200", "--mailboxes=50", "--verdicts=1000"]
+    assert len(table("console", corpus, "--mail", corpus, *sizes)) == 6
 
 
 def test_soak_counts_messages_and_errors(corpus):
