@@ -14,6 +14,7 @@ from pathlib import Path
 from bench import mail
 from bench.mail import Mail
 from bench.measuring import BenchError, exit_after, figure, parser_of, print_head, print_row, run
+from bench.stores import ONE_CORE
 from tests.servers.dovecot import MAIL_USER, VERSIONS, Dovecot
 from tests.servers.milterd import MILTERD, Daemon
 from tests.servers.process import open_directory
@@ -46,7 +47,9 @@ def time_nights(directory: Path, dovecot: Dovecot, old: list[Mail], new: list[Ma
         if len({night.output.split()[1] for night in nights}) > 1:
             raise BenchError(f"the two nights read different mail: {[night.output for night in nights]}")
         mail.write_files(directory / title, mails)
-        check = [run(*commands["files"], "check", "--user", USER, directory / title)] if mails else []
+        check = (
+            [run(*ONE_CORE, *commands["files"], "check", "--user", USER, directory / title)] if mails else []
+        )
         print_row(f"{title}, {len(mails):,} messages", *(figure(each.cpu) for each in (*nights, *check)))
 
 

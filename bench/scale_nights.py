@@ -138,7 +138,7 @@ def _busy_night(
         fill(maildir, chance.sample(unseen, options.new), "new")
     os.sync()
     new = [maildir / folder / "new" for maildir in maildirs for folder in ("", ".Junk")]
-    check = stores.milterd("check", store, "--user", USER, *new)
+    check = stores.milterd("check", store, "--user", USER, *new, before=stores.ONE_CORE)
     if check.output.count(PERSONAL) != messages:
         raise BenchError("milterd check did not score every new message")
     stores.read_into_cache(store)

@@ -4,7 +4,7 @@ import compileall
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import milterd
 from bench import peers, stores
 from bench.clients import PERSONAL
 from bench.mail import write_files
-from bench.measuring import BenchError, Target, interleaved, print_ratio, require_classifying, run
+from bench.measuring import BenchError, Run, Target, interleaved, print_ratio, require_classifying, run
 from bench.stores import USER
 from bench.workbench import Workbench
 from milterd.store.database import SITE, Store
@@ -36,36 +36,41 @@ def _require_classifying(who: str, directory: Path, flagged: list[bool]) -> None
     require_classifying(who, flagged, truth)
 
 
-def _check_with_bogofilter(home: Path, directory: Path) -> float:
+def _check_with_bogofilter(home: Path, directory: Path) -> Run:
     """Its own cut of 0.99 leaves much spam unsure, so its score is cut at 0.6."""
     result = peers.bogofilter(home, "-T", [directory / "ham", directory / "spam"])
     scores = [float(line.split()[-1]) for line in result.output.splitlines()]
     _require_classifying("bogofilter", directory, [score > 0.6 for score in scores])
-    return result.cpu
+    return result
 
 
-def _check_with_milterd(store: Path, directory: Path, model: str) -> float:
+def _check_with_milterd(store: Path, directory: Path, model: str, before: Sequence[object] = ()) -> Run:
     user = ["--user", USER] if model == PERSONAL else []
-    result = stores.milterd("check", store, *user, directory / "ham", directory / "spam")
+    result = stores.milterd("check", store, *user, directory / "ham", directory / "spam", before=before)
     lines = [line for line in result.output.splitlines() if model in line.split()]
     _require_classifying("milterd check", directory, [": spam " in line for line in lines])
-    return result.cpu
+    return result
 
 
 def check(bench: Workbench) -> None:
     home = bench.directory / "bogofilter"
     peers.train_bogofilter(home, bench.learned_files)
     for name, directory in _bulk_files(bench):
+        ours = partial(_check_with_milterd, bench.store, directory)
         trials = {
             "theirs": partial(_check_with_bogofilter, home, directory),
-            "`check`": partial(_check_with_milterd, bench.store, directory, SITE_MODEL),
-            "`check --user`": partial(_check_with_milterd, bench.store, directory, PERSONAL),
+            "`check` on one core": partial(ours, SITE_MODEL, stores.ONE_CORE),
+            "`check --user` on one core": partial(ours, PERSONAL, stores.ONE_CORE),
+            "`check --user` on all cores": partial(ours, PERSONAL),
         }
-        costs = interleaved(bench.options.bulk_rounds, trials)
-        theirs = costs.pop("theirs")
-        for command, ours in costs.items():
+        runs = interleaved(bench.options.bulk_rounds, trials)
+        theirs = runs.pop("theirs")
+        for command, results in runs.items():
             what = f"bogofilter / {command}, {bench.options.bulk:,} messages"
-            print_ratio(what, name, "CPU s", theirs, ours, Target(least=2))
+            times = ([each.cpu for each in side] for side in (theirs, results))
+            print_ratio(what, name, "CPU s", *times, Target(least=2))
+        times = ([each.wall for each in side] for side in (theirs, results))
+        print_ratio("the same", name, "wall s", *times, Target(least=2))
 
 
 def train(bench: Workbench) -> None:

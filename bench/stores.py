@@ -15,6 +15,7 @@ FULL_SIZE = 0.9 * Learning().overlay_bytes
 RULES = 100
 CONFIG = '[trust]\nauthserv_id = "mx.example.com"\ndomains = ["example.com"]\n'  # for the daemon
 RECORDS_A_COMMIT = 2000
+ONE_CORE = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))  # to put `before` a command
 MILTERD = Path(sys.executable).with_name("milterd")
 
 

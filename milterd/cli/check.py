@@ -1,7 +1,7 @@
 """Scores messages as the daemon would, and changes nothing.
 
 PATH is a message file, a directory of them, a Maildir, an mbox, or - for standard input.
-Exits with 0 when every message was scored, whatever the verdicts.
+Exits with 0 when every message was scored, whatever the verdicts. Many messages are spread over all cores.
 
 examples:
   milterd check message.eml
@@ -11,6 +11,9 @@ examples:
 
 import argparse
 import sys
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import Problems, printable, with_progress
@@ -19,7 +22,8 @@ from milterd.core.headers import shown_scores
 from milterd.core.models.types import TermWeight
 from milterd.core.outcome import Outcome
 from milterd.core.settings import Settings
-from milterd.mailboxes.paths import SourceError, in_batches, read_paths
+from milterd.learning.parallel import cores, in_parallel
+from milterd.mailboxes.paths import Share, SourceError, in_batches, in_shares, read_share
 from milterd.scoring.pipeline import explain, judge
 from milterd.scoring.reading import read_deliveries
 
@@ -35,23 +39,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     problems, scored = Problems(), 0
-    line_of = _json_line if arguments.json else _text_line
-    mails = read_paths(arguments.paths, problems.report)
-    envelope = Envelope(recipients=() if arguments.user is None else (arguments.user,))
-    with open_upgraded(settings, arguments.user) as store:
-        # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
-        for batch in in_batches(mails if sys.stdout.isatty() else with_progress(mails, "messages")):
-            readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)
-            terms = [
-                explain(store, settings, reading, arguments.user)[:SHOWN_TERMS] if arguments.explain else None
-                for reading in readings
-            ]
-            sources = (mail.source for mail in batch)
-            sys.stdout.write("".join(map(line_of, sources, judge(store, settings, readings), terms)))
-            scored += len(batch)
+    lines = _lines(arguments, settings, problems)
+    for line in lines if sys.stdout.isatty() else with_progress(lines, "messages"):
+        sys.stdout.write(line)
+        scored += 1
     if not scored and not problems.count:
         raise SourceError(f"no messages in {', '.join(arguments.paths)}")
     return problems.exit_status
+
+
+def _lines(arguments: argparse.Namespace, settings: Settings, problems: Problems) -> Iterator[str]:
+    """This process takes the first share, so any others start with an upgraded store and warm caches."""
+    check = partial(_check_share, arguments, settings)
+    shares = in_shares(arguments.paths, problems.report)
+    for lines, errors in chain([check(next(shares, []))], in_parallel(check, shares, cores())):
+        for error in errors:
+            problems.report(error)
+        yield from lines
+
+
+def _check_share(
+    arguments: argparse.Namespace, settings: Settings, share: Share
+) -> tuple[list[str], list[SourceError]]:
+    lines: list[str] = []
+    errors: list[SourceError] = []
+    user, line_of = arguments.user, _json_line if arguments.json else _text_line
+    envelope = Envelope(recipients=() if user is None else (user,))
+    with open_upgraded(settings, user) as store:
+        # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
+        for batch in in_batches(read_share(share, errors.append)):
+            readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)
+            terms = [
+                explain(store, settings, reading, user)[:SHOWN_TERMS] if arguments.explain else None
+                for reading in readings
+            ]
+            lines += map(line_of, (mail.source for mail in batch), judge(store, settings, readings), terms)
+    return lines, errors
 
 
 def _owner(term: TermWeight) -> str:

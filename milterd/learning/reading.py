@@ -1,7 +1,6 @@
 """Reads the examples in some PATHs, on every core."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from milterd.core.settings import Settings
 from milterd.learning.examples import Example, examples_of
 from milterd.learning.parallel import cores, in_parallel
-from milterd.mailboxes.paths import Mail, OnError, SourceError, files_in, in_batches, read_file
+from milterd.mailboxes.paths import Mail, OnError, Share, SourceError, in_batches, in_shares, read_share
 
 
 class Found(NamedTuple):
@@ -20,7 +19,7 @@ class Found(NamedTuple):
     example: Example
 
 
-Job = tuple[bool, list[str | Mail]]  # a class, and files to read or messages that have been read
+Job = tuple[bool, Share]  # whether it is spam
 # Plain values pass between processes faster than arrays do. The last are the rest of an Example.
 Row = tuple[float, str, int, bytes, tuple[bytes, str, str]]
 
@@ -29,9 +28,9 @@ def read_examples(
     ham: Sequence[str], spam: Sequence[str], settings: Settings, attached: bool, on_error: OnError
 ) -> Iterator[Found]:
     jobs = (
-        (is_spam, batch)
+        (is_spam, share)
         for is_spam, paths in ((False, ham), (True, spam))
-        for batch in in_batches(_items(paths, on_error))
+        for share in in_shares(paths, on_error)
     )
     for is_spam, rows, errors in in_parallel(partial(_read_batch, settings, attached), jobs, cores()):
         for error in errors:
@@ -41,21 +40,11 @@ def read_examples(
             yield Found(is_spam, arrived, source, example)
 
 
-def _items(paths: Iterable[str], on_error: OnError) -> Iterator[str | Mail]:
-    """Workers read a directory's files. Any other PATH may be one large mbox, which is split here."""
-    for path in paths:
-        yield from files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error)
-
-
 def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, list[Row], list[SourceError]]:
-    is_spam, items = job
+    is_spam, share = job
     rows: list[Row] = []
     errors: list[SourceError] = []
-    mails = (
-        mail
-        for item in items
-        for mail in ([item] if isinstance(item, Mail) else read_file(item, errors.append))
-    )
+    mails = read_share(share, errors.append)
     if attached:
         mails = (each for mail in mails for each in _unwrapped(mail, settings, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):

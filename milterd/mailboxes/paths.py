@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from milterd.mailboxes.files import is_bookkeeping, read_descriptor, refuse_dbox
-from milterd.mailboxes.mail import Mail, SourceError
-
-__all__ = ["Mail", "OnError", "SourceError", "files_in", "in_batches", "read_file", "read_paths"]
+from milterd.mailboxes.mail import Mail as Mail
+from milterd.mailboxes.mail import SourceError as SourceError
 
 BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
 
 OnError = Callable[[SourceError], object]
+Share = list[str | Mail]  # files to read, or messages that have been read
 Item = TypeVar("Item", bound=str | Mail)
 
 
@@ -67,6 +67,23 @@ def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
         on_error(SourceError(f"{path}: {error.strerror}"))
     except SourceError as error:
         on_error(error)
+
+
+def in_shares(paths: Iterable[str], on_error: OnError) -> Iterator[Share]:
+    """For several processes. A PATH that is no directory may be one large mbox, so it is split here."""
+    return in_batches(
+        item
+        for path in paths
+        for item in (files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error))
+    )
+
+
+def read_share(share: Share, on_error: OnError) -> Iterator[Mail]:
+    for item in share:
+        if isinstance(item, Mail):
+            yield item
+        else:
+            yield from read_file(item, on_error)
 
 
 def in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:

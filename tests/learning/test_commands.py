@@ -32,6 +32,20 @@ def test_check_goes_on_after_a_bad_path_and_keeps_names_on_one_line(site):
     assert "no messages" in site.refusal("check", site.files([]))
 
 
+def test_check_on_every_core_keeps_the_order_and_reports_what_it_cannot_read(site):
+    raws = [*messages("work", 350), *messages("pills", 350)]
+    directory, box = site.files(raws), site.path / "box"
+    (directory / "sealed").write_bytes(b"CRYPTED\x03\x07")
+    box.write_bytes(mbox_of(raws))
+    done = site.attempt("check", directory, box)
+    assert done == site.attempt("check", directory, box, prepare=_keep_to_one_core)
+    assert (done.status, done.out.count("\n"), done.err.count("encrypted by Dovecot")) == (1, 1400, 1)
+
+
+def _keep_to_one_core():
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+
 def test_check_on_standard_input_explains_and_imports_nothing_heavy(site):
     command = [
         sys.executable,
@@ -47,7 +61,7 @@ def test_check_on_standard_input_explains_and_imports_nothing_heavy(site):
     assert strongest.split()[1] == "site"
     imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
     assert "lmdb" in imported
-    assert not imported & {"xopen", "tqdm", "multiprocessing", "milterd.learning"}
+    assert not imported & {"xopen", "tqdm", "multiprocessing", "milterd.learning.learner"}
 
 
 def test_a_message_learned_twice_counts_once(site):
