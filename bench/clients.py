@@ -1,15 +1,18 @@
 """Clients that play mail to a server, one message at a time, and return which ones it flagged."""
 
 import re
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 
-from bench.mail import Mail
-from bench.measuring import BenchError, require_classifying, server_cpu
+from bench.mail import Feed, Mail
+from bench.measuring import BenchError, interleaved, require_classifying, server_cpu
 from bench.peers import Server
 from bench.stores import USER
+from milterd.history.recorder import BATCH_SECONDS
 from tests.lmtp.peers import Client, NextHop
 from tests.servers.milter_client import Answer, MilterClient, split_message
 from tests.servers.milterd import Daemon
@@ -17,6 +20,7 @@ from tests.spamd.clients import ask, request
 
 XFORWARD = "XFORWARD NAME=client.example.org ADDR=192.0.2.25 PROTO=ESMTP HELO=client.example.org IDENT=4F2A81"
 PERSONAL = "model=personal"
+WARM_UP = 200  # messages
 
 Play = Callable[[Server, Sequence[Mail]], list[bool]]
 
@@ -27,10 +31,24 @@ def server_of(daemon: Daemon, listener: str = "milter") -> Server:
     return Server("milterd", daemon.address[listener], [daemon.pid])
 
 
+def costs_of(ways: Mapping[str, tuple[Play, Server]], feed: Feed, rounds: int) -> dict[str, list[float]]:
+    """`cpu_a_message` in each round. All ways get the same mail, which is new to their caches."""
+
+    def next_round(play: Play, server: Server, turns: Feed) -> float:
+        return cpu_a_message(play, server, next(turns))
+
+    first, *timed = islice(feed, rounds + 1)
+    for play, server in ways.values():
+        play(server, first[:WARM_UP])  # what a server loads on first use is no cost of a message
+    return interleaved(rounds, {name: partial(next_round, *way, iter(timed)) for name, way in ways.items()})
+
+
 def cpu_a_message(play: Play, server: Server, mails: Sequence[Mail]) -> float:
-    """In microseconds."""
+    """In microseconds, with what milterd leaves to its threads for the log and the history."""
     before = sum(map(server_cpu, server.pids))
     flagged = play(server, mails)
+    if server.name == "milterd":
+        time.sleep(BATCH_SECONDS + 0.05)
     spent = sum(map(server_cpu, server.pids)) - before
     require_classifying(server.name, flagged, [mail.is_spam for mail in mails])
     return spent / len(mails) * 1e6

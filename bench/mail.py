@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from email.message import EmailMessage
 from email.policy import SMTP
 from itertools import cycle, islice
@@ -26,6 +26,9 @@ PARAGRAPH = '<tr><td style="padding:8px 24px;font:14px Arial,sans-serif;color:#3
 class Mail(NamedTuple):
     raw: bytes  # with CRLF
     is_spam: bool
+
+
+Feed = Iterator[list[Mail]]  # the mail of one round after another
 
 
 class Corpus(NamedTuple):
@@ -65,6 +68,13 @@ def repeated(mails: Sequence[Mail], count: int) -> list[Mail]:
         mail._replace(raw=_with_word(mail.raw, b"copy%d" % number)) if number >= len(mails) else mail
         for number, mail in enumerate(islice(cycle(mails), count))
     ]
+
+
+def feed_of(mails: Sequence[Mail], count: int) -> Feed:
+    """So many a round. None comes again before all have come."""
+    endless = cycle(mails)
+    while True:
+        yield list(islice(endless, count))
 
 
 def _with_word(raw: bytes, word: bytes) -> bytes:

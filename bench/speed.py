@@ -31,7 +31,7 @@ def main() -> None:
         __doc__,
         rounds=(5, "rounds"),
         messages=(300, "messages a round"),
-        slow_messages=(50, "messages a round for the slow peers"),
+        slow_messages=(100, "messages a round for the slow peers"),
         bulk=(10_000, "messages for check and train"),
         bulk_rounds=(5, "rounds of check and train"),
         learn=(600, "messages that every filter learns of each corpus"),

@@ -3,10 +3,11 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 
 from bench import mail, stores
-from bench.mail import Corpus, Mail
+from bench.mail import Corpus, Feed, Mail
 from tests.servers.milterd import Daemon
 from tests.servers.process import open_directory
 
@@ -30,13 +31,16 @@ class Workbench(ExitStack):
     def real_mail(self, count: int) -> dict[str, list[Mail]]:
         return {name: mail.repeated(corpus.to_time, count) for name, corpus in self.corpora.items()}
 
-    @cached_property
-    def all_mail(self) -> dict[str, list[Mail]]:
-        chosen, most = self.real_mail(self.options.messages), self.options.messages
+    def feeds(self, count: int) -> dict[str, Feed]:
+        return {name: mail.feed_of(corpus.to_time, count) for name, corpus in self.corpora.items()}
+
+    def all_feeds(self) -> dict[str, Feed]:
+        """With the made-up mail, which is the same in each round."""
+        chosen, most = self.feeds(self.options.messages), self.options.messages
         for name, size in mail.SIZES.items():
             if name in self.options.mail:
                 count = max(min(most, BYTES_A_ROUND // size), FEWEST_MESSAGES)
-                chosen[name] = mail.made_up(self.first.to_time, size, count)
+                chosen[name] = repeat(mail.made_up(self.first.to_time, size, count))
         return {name: chosen[name] for name in self.options.mail}
 
     @cached_property
