@@ -9,6 +9,7 @@ import numpy as np
 from milterd.core.arrays import Terms
 from milterd.core.evidence import CORRECTIONS, SPAM, WANTED, Evidence
 from milterd.core.models.types import Lesson
+from milterd.core.places import places_among
 from milterd.core.sightings import Entries, Place
 from milterd.core.text.terms import distinct
 
@@ -78,12 +79,15 @@ def without_private_terms(
     """A term that only one user's mail holds must get no weight, or others could tell that they hold it."""
     held = np.sort(_joined(distinct(_joined(x.terms for x in each)) for each in (taught, *by_user.values())))
     public = np.append(distinct(held[1:][held[1:] == held[:-1]]), np.uint32(0xFFFFFFFF))
-    return {
-        user: [
-            x._replace(terms=x.terms[public.take(public.searchsorted(x.terms)) == x.terms]) for x in lessons
-        ]
-        for user, lessons in by_user.items()
-    }
+    terms = _joined(x.terms for lessons in by_user.values() for x in lessons)
+    is_public, start = public.take(places_among(public, terms)) == terms, 0
+    pruned: dict[bytes, list[Lesson]] = {user: [] for user in by_user}
+    for user, lessons in by_user.items():
+        for lesson in lessons:
+            end = start + len(lesson.terms)
+            pruned[user].append(Lesson(lesson.terms[is_public[start:end]], *lesson[1:]))
+            start = end
+    return pruned
 
 
 def _joined(arrays: Iterable[Terms]) -> Terms:

@@ -1,6 +1,7 @@
 """Which messages hold which terms: a sparse matrix of ones, with the two products that fitting needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,10 @@ from numpy.typing import NDArray
 
 from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.models.default.line import length_of
+from milterd.core.places import places_among
+from milterd.core.text.terms import distinct
+
+ENTRIES_AT_ONCE = 1 << 16
 
 
 class Incidence(NamedTuple):
@@ -35,24 +40,30 @@ class Incidence(NamedTuple):
         return sums
 
     def sum_by_message(self, by_term: Floats | Mask) -> Floats:
-        return self.sum_entries(self.spread_terms(by_term))
+        by_term = by_term.astype(np.float32, copy=False)
+        return np.concatenate([part.sum_entries(part.spread_terms(by_term)) for _, part in self.parts()])
 
     def sum_by_term(self, by_message: Floats | Mask) -> Floats:
-        sums = np.zeros(len(self.terms))
-        np.add.at(sums, self.columns, by_message.astype(np.float64, copy=False).repeat(self.sizes))
+        sums, by_message = np.zeros(len(self.terms)), by_message.astype(np.float64, copy=False)
+        for messages, part in self.parts():
+            np.add.at(sums, part.columns, by_message[messages].repeat(part.sizes))
         return sums.astype(np.float32)
+
+    def parts(self) -> Iterator[tuple[slice, "Incidence"]]:
+        """A run of messages at a time, since new memory for all their entries costs more than the sums."""
+        firsts = self.starts.searchsorted(np.arange(0, len(self.columns), ENTRIES_AT_ONCE)).tolist()
+        for first, end in pairwise(dict.fromkeys([*firsts, len(self.starts)])):
+            starts, sizes = self.starts[first:end], self.sizes[first:end]
+            columns = self.columns[starts[0] : starts[-1] + sizes[-1]]
+            part = Incidence(self.terms, columns, sizes, starts - starts[0], self.lengths[first:end])
+            yield slice(first, end), part
 
 
 def incidence_of(messages: Sequence[Terms]) -> Incidence:
     sizes = np.fromiter(map(len, messages), np.intp, len(messages))
-    # Sorting each term with its place in one number is several times faster than np.unique's argsort.
-    pairs = np.empty((sizes.sum(), 2), "<u4")
-    pairs[:, 0], pairs[:, 1] = np.arange(len(pairs), dtype=np.uint32), np.concatenate(messages)
-    pairs.view("<u8").ravel().sort()
-    firsts = np.append(True, pairs[1:, 1] != pairs[:-1, 1]).nonzero()[0]
-    columns = np.empty(len(pairs), np.intp)
-    columns[pairs[:, 0]] = np.arange(len(firsts)).repeat(np.diff(firsts, append=len(pairs)))
-    return _laid_out(pairs[firsts, 1].astype(np.uint32, copy=False), columns, sizes)
+    entries = np.concatenate(messages)
+    terms = distinct(entries.copy())
+    return _laid_out(terms, places_among(terms, entries), sizes)
 
 
 def _laid_out(terms: Terms, columns: NDArray[np.intp], sizes: NDArray[np.intp]) -> Incidence:

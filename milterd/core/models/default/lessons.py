@@ -8,6 +8,7 @@ from milterd.core.arrays import Floats, Mask, Terms
 from milterd.core.evidence import Evidence
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.types import Lesson
+from milterd.core.places import places_among
 from milterd.core.text.terms import HASH_MASK, Kind, before
 
 SPAM = (Evidence.FILTERED, Evidence.JUNKED, Evidence.TAUGHT_SPAM)
@@ -37,6 +38,6 @@ def without_padding(lessons: Sequence[Lesson], mail: Incidence, is_padded: Mask,
         words = before(Kind.SUBJECT, terms)
         opening = before(Kind.DOUBTFUL_LINK, terms)[len(before(Kind.OPENING, terms)) :] & HASH_MASK
         entries = slice(mail.starts[index], mail.starts[index] + len(words))
-        if (is_early := np.isin(words, opening)).any():
+        if len(opening) and (is_early := opening[places_among(opening, words)] == words).any():
             is_kept[entries] = is_early | (risks[mail.columns[entries]] > 1)
     return is_kept

@@ -60,15 +60,15 @@ class Tally(NamedTuple):
 
     def left_out(self, mail: Incidence) -> Floats:
         """The log ratio of each message's pools, as if it had not been counted."""
-        floor = self.prior.floor
-        above, below = (
-            np.maximum(
-                mail.spread_terms(rates.by_term + floor) - mail.spread_messages(rates.by_message), floor
+        floor, ratios = self.prior.floor, []
+        classes = [(rates.by_term + floor, rates.by_message) for rates in (self.spam, self.ham)]
+        for messages, part in mail.parts():
+            above, below = (
+                np.maximum(part.spread_terms(by_term) - part.spread_messages(by_message[messages]), floor)
+                for by_term, by_message in classes
             )
-            for rates in (self.spam, self.ham)
-        )
-        for_spam, for_ham = votes_of(above / below)
-        return pooled(mail.sum_entries(for_spam), mail.sum_entries(for_ham))
+            ratios.append(pooled(*map(part.sum_entries, votes_of(above / below))))
+        return np.concatenate(ratios)
 
 
 def votes_of(risks: Floats) -> tuple[Floats, Floats]:
