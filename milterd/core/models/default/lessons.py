@@ -36,7 +36,7 @@ def without_padding(lessons: Sequence[Lesson], mail: Incidence, is_padded: Mask,
     for index in is_padded.nonzero()[0].tolist():
         terms = lessons[index].terms
         words = before(Kind.SUBJECT, terms)
-        opening = before(Kind.DOUBTFUL_LINK, terms)[len(before(Kind.OPENING, terms)) :] & HASH_MASK
+        opening = before(Kind.DOUBTFUL_LINK, terms)[len(before(Kind.OPENING, terms)) :] & np.uint32(HASH_MASK)
         entries = slice(mail.starts[index], mail.starts[index] + len(words))
         if len(opening) and (is_early := opening[places_among(opening, words)] == words).any():
             is_kept[entries] = is_early | (risks[mail.columns[entries]] > 1)
