@@ -1,4 +1,4 @@
-"""Times the nightly job from files and over IMAP, and corrections through Dovecot.
+"""Times the nightly job from files and over IMAP, and corrections through Dovecot and spamc.
 
 One user has a mailbox of real mail in a real Dovecot. The nights are CPU time of milterd alone, beside
 what `check` takes on the same new messages. The moves are the time for which the mail client waits.
@@ -10,6 +10,7 @@ import shutil
 import time
 from argparse import Namespace
 from pathlib import Path
+from statistics import median
 
 from bench import mail
 from bench.mail import Mail
@@ -20,7 +21,7 @@ from tests.servers.milterd import MILTERD, Daemon
 from tests.servers.process import open_directory
 
 USER = "ann@example.com"
-SINGLE_MOVES = 5
+SINGLE_MOVES, LESSONS = 5, 9
 
 
 def put(dovecot: Dovecot, mails: list[Mail]) -> None:
@@ -53,7 +54,7 @@ def time_nights(directory: Path, dovecot: Dovecot, old: list[Mail], new: list[Ma
         print_row(f"{title}, {len(mails):,} messages", *(figure(each.cpu) for each in (*nights, *check)))
 
 
-def time_moves(directory: Path, dovecot: Dovecot, many: int) -> None:
+def time_moves(directory: Path, dovecot: Dovecot, many: int, unseen: list[Mail]) -> None:
     arguments = ("--spamd-tell", f"unix:{directory}/tell.sock")
     config, store = (
         f'listen.tell_group = "{MAIL_USER}"',
@@ -70,9 +71,21 @@ def time_moves(directory: Path, dovecot: Dovecot, many: int) -> None:
         singles = sorted([seconds(1) for _ in range(SINGLE_MOVES + 1)][1:])  # the first loads the learner
         lot = seconds(many)
         daemon.wait_for_log("action=learn_spam", SINGLE_MOVES + 1 + many)
-    print_head("move into Junk", "wait, s")
-    print_row("one message (median)", figure(singles[SINGLE_MOVES // 2]))
+        time.sleep(1.5)  # for the refit that follows
+        lessons = [_tell(directory, each.raw) for each in unseen[:LESSONS]]
+    print_head("correction", "wait, s")
+    print_row("one message moved into Junk (median)", figure(singles[SINGLE_MOVES // 2]))
     print_row(f"{many:,} at once", figure(lot))
+    print_row("`spamc -L`, with its refit (median)", figure(median(lessons)))
+
+
+def _tell(directory: Path, raw: bytes) -> float:
+    (file := directory / "lesson").write_bytes(raw)
+    with file.open() as message:
+        result = run("spamc", "-U", directory / "tell.sock", "-u", USER, "-L", "spam", stdin=message)
+    if "successfully" not in result.output:
+        raise BenchError(f"spamc says: {result.output}")
+    return result.wall
 
 
 def main(options: Namespace) -> None:
@@ -82,7 +95,7 @@ def main(options: Namespace) -> None:
         Dovecot(tell_socket=directory / "tell.sock", version=options.dovecot, master=True) as dovecot,
     ):
         time_nights(directory, dovecot, corpus.to_learn, corpus.to_time[: options.new])
-        time_moves(directory, dovecot, options.moved)
+        time_moves(directory, dovecot, options.moved, corpus.to_time[options.new :])
 
 
 if __name__ == "__main__":

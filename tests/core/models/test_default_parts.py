@@ -1,5 +1,7 @@
 """The default method's sums and fits, each against a plainer way to the same numbers."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,12 +20,13 @@ def matrices_of(sets):
     return mail, np.array([[term in each for term in mail.terms.tolist()] for each in sets], float)
 
 
-@given(st.lists(st.sets(st.integers(0, 20), min_size=1), min_size=1, max_size=8))
-def test_incidence_multiplies_like_a_dense_matrix(sets):
+@given(st.lists(st.sets(st.integers(0, 20), min_size=1), min_size=1, max_size=8), st.integers(1, 100))
+def test_incidence_multiplies_like_a_dense_matrix_in_parts_of_any_size(sets, at_once):
     mail, dense = matrices_of(sets)
     by_term, by_message = np.arange(dense.shape[1]) + 1.0, np.arange(len(sets)) + 2.0
-    assert mail.sum_by_message(by_term).tolist() == (dense @ by_term).tolist()
-    assert mail.sum_by_term(by_message).tolist() == (by_message @ dense).tolist()
+    with patch("milterd.core.models.default.incidence.ENTRIES_AT_ONCE", at_once):
+        assert mail.sum_by_message(by_term).tolist() == (dense @ by_term).tolist()
+        assert mail.sum_by_term(by_message).tolist() == (by_message @ dense).tolist()
 
 
 def test_pools_leave_the_message_out():

@@ -3,23 +3,25 @@
 It keeps the shape of Junejo and Karim's PSSF, and departs from it where docs/method.md says.
 """
 
-from milterd.core.models.default.flaws import flaw_in
-from milterd.core.models.default.personal import fit_personal
+from importlib import import_module
+
 from milterd.core.models.default.scoring import explain, opinion, opinions
-from milterd.core.models.default.site import fit_site, fit_starter, recalibrated
 from milterd.core.text.terms import SCHEME, terms_of_each
 from milterd.core.text.terms import terms_of as terms
 
-__all__ = [
-    "SCHEME",
-    "explain",
-    "fit_personal",
-    "fit_site",
-    "fit_starter",
-    "flaw_in",
-    "opinion",
-    "opinions",
-    "recalibrated",
-    "terms",
-    "terms_of_each",
-]
+__all__ = ["SCHEME", "explain", "opinion", "opinions", "terms", "terms_of_each"]
+
+_MODULE_OF = {
+    "fit_personal": "personal",
+    "fit_site": "site",
+    "fit_starter": "site",
+    "recalibrated": "site",
+    "flaw_in": "flaws",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Loads what scoring does not need at its first use (PEP 562), since start-up time counts for `check`."""
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
