@@ -13,7 +13,7 @@ _MEDIA_TYPE = re.compile(r"\s*+\"?([\w.+-]{1,40})\s*+/\s*+([\w.+-]{1,80})", re.A
 _QUOTED = r'"(?:[^"\\]++|\\.?)*+"?'
 _PARAMETER = re.compile(
     rf"{_QUOTED}|[;\s](boundary|charset|name|filename|delsp|format|start)(?:\*(\d{{1,9}}+))?(\*?)"
-    r'\s*+=\s*+(?:"((?:[^"\\]++|\\.?)*+)"?|((?:[^;\s]++|\s(?![\w*-]{1,40}=))*+))',
+    r'\s*+=\s*+(?:"((?:[^"\\]++|\\.?)*+)"?|((?:[^;\s]++|\s(?![\w*-]{1,40}=)|(?!))*+))',
     re.ASCII | re.IGNORECASE,
 )
 _COMMENT_MARK = re.compile(r'\\.|["()]')

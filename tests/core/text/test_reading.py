@@ -38,6 +38,10 @@ def test_charsets_in_both_transfer_encodings(charset, text):
     ]
 
 
+def test_a_parameter_ends_where_the_next_begins_without_a_semicolon():
+    assert words(plain(b"--b\n\nfirst\n--b--", b"multipart/mixed; boundary=b type=c")) == ["first"]
+
+
 @pytest.mark.parametrize("label", [b"", b"us-ascii", b"no-such", b"zlib", b"punycode"])
 def test_unlabelled_text_is_utf8_or_else_western(label):
     for codec in ("utf-8", "cp1252"):

@@ -15,7 +15,7 @@ MAX_STREAMS = 200
 MAX_INFLATED = 4 << 20  # bytes, of all streams together
 MAX_ADDRESSES = 500
 
-_STRING = rb"\(((?:[^\\()]|\\.|\([^()\\]{0,200}+\)){1,4000}+)|<([\da-fA-F\s]{2,8000}+)>"
+_STRING = rb"\(((?:[^\\()]|\\.|\([^()\\]{0,200}+\)|(?!)){1,4000}+)|<([\da-fA-F\s]{2,8000}+)>"
 _URI = re.compile(rb"/(?:U|#55)(?:R|#52)(?:I|#49)\s*+(?:%b|(\d++)\s++\d++\s++R)" % _STRING, re.DOTALL)
 _LONE_STRING = re.compile(rb"(?=\(http|<68747470)(?:%b)" % _STRING, re.DOTALL)
 _OBJECT_STREAM = re.compile(rb"/ObjStm.{0,500}?stream\r?\n", re.DOTALL)

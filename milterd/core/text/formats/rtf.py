@@ -6,7 +6,7 @@ from milterd.core.text.budget import Budget
 from milterd.core.text.charsets import text_of
 
 _TOKEN = re.compile(
-    rb"\\([a-z]{1,32})(-?\d{1,9})? ?|((?:\\'[\da-fA-F]{2})++)|\\(.)|([{}])|([^\\{}\r\n]++)", re.DOTALL
+    rb"\\([a-z]{1,32})(-?\d{1,9})? ?|((?:\\'[\da-fA-F]{2}|(?!))++)|\\(.)|([{}])|([^\\{}\r\n]++)", re.DOTALL
 )
 _ADDRESS = re.compile(rb"https?://[^\s\"\\<>{}]{3,2000}")
 _NO_TEXT = (b"fonttbl", b"colortbl", b"stylesheet", b"info", b"pict", b"object")
