@@ -30,7 +30,11 @@ _AUTHORITY = re.compile(
     r"(?:[^/\\?#\n@]*+@)*+(\[[\da-f:.]++\]|[^/\\?#:\n]++)",
     re.IGNORECASE,
 )
-_MAY_WRAP = re.compile(r"://|%3[aA]|%25|-3A|aHR0c|/amp/|=www\.|:/\w|%2[fF]%2[fF]|[?&](?:q|url|domain)=")
+# It starts at a sign, since a search for a letter would stop too often.
+_MAY_WRAP = re.compile(
+    r"[:%=/](?:(?<=:)/[/\w]|(?<=%)(?:3[aA]|25|2[fF]%2[fF])|(?<=/)amp/"
+    r"|(?<==)(?:www\.|(?<=[?&]q=)|(?<=[?&]url=)|(?<=[?&]domain=)))"
+)
 _WRAPPED = re.compile(
     r"(?:[=/?#*_;,]https?:[/\\]++|=//|/amp/(?:s/)?|/[cv]/s/|=(?=www\.)|[?&](?:url|domain|q)=(?=[\w-]++\.[a-z]))"
     rf"(?:[^/\\?#\n@&]*+@)?({_HOST}++)",
@@ -79,9 +83,9 @@ def hosts_of(addresses: Iterable[str]) -> list[str]:
     del distinct[MAX_ADDRESSES // 2 : -MAX_ADDRESSES // 2]
     joined = "\0".join(distinct).replace("\n", "").replace("\r", "").replace("\t", "")[: 256 << 10]
     lines = "\n" + joined.replace("\0", "\n") + "\n"
-    names = _AUTHORITY.findall(lines)
-    rests = _AUTHORITY.sub("\n", lines)
-    if _MAY_WRAP.search(rests):
+    pieces = _AUTHORITY.split(lines)
+    names, rests = pieces[1::2], "\n".join(pieces[::2])
+    if _MAY_WRAP.search(rests) or "-3A" in rests or "aHR0c" in rests:
         names += _WRAPPED.findall(_unwrapped(rests))
     hosts = [
         *dict.fromkeys(
