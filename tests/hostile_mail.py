@@ -159,11 +159,20 @@ HOSTILE |= {
     "one huge style": lambda: page(
         PAYLOAD + b'<i style="%b">x' % numbered(b"color:hsl(%d,9%%,9%%);", 20_000)
     ),
+    "ever-different declarations": lambda: page(
+        PAYLOAD + b"".join(b'<i style="%b">x</i>' % numbered(b"top:%d%%d;" % n, 80) for n in range(5000))
+    ),
+    "ever-different tags under a sheet": lambda: page(
+        b"<style>i{opacity:.9}</style>" + PAYLOAD + numbered(b'<i class="c%d">x</i>', 100_000)
+    ),
     "a tag of a million attributes": lambda: page(PAYLOAD + b"<i hidden" + b" a" * 2_000_000 + b">"),
     "rules for every element": lambda: page(
         b"<style>%b</style>" % numbered(b"* * :not(.a%d){opacity:.9%d}", 2000)
         + PAYLOAD
         + numbered(b"<i id=%d>", 5000)
+    ),
+    "many rules for one frequent tag": lambda: page(
+        b"<style>%b</style>" % (b"i{color:red}" * 1500) + PAYLOAD + b"<i></i>" * 200_000
     ),
     "nested rules": lambda: page(PAYLOAD + b"<style>" + b"&&&&,a{color:red;" * 20_000 + b"</style>"),
     "a long selector": lambda: page(

@@ -29,6 +29,14 @@ class Budget:
             raise TooSlowError
         return self.left >= 0
 
+    def pay(self, work: float) -> None:
+        """For a reader that has nothing cheaper to do instead."""
+        self.left -= work
+        if self.left < self._give_up_below:
+            raise TooSlowError
+        if self.left < 0:
+            raise OutOfWorkError
+
     def grant(self, wanted: int, work_each: float) -> int:
         """Pays for as many as it can, with at most three quarters of what is left, and returns how many."""
         granted = min(wanted, max(int(self.left * 0.75 / work_each), 0))

@@ -1,6 +1,7 @@
 import pytest
 
-from milterd.core.text.html import page as page_module
+from milterd.core.text.budget import Budget
+from milterd.core.text.html.page import read_page
 from milterd.core.text.reading import read_message
 from tests.core.text.random_pages import random_page
 from tests.hostile_mail import page
@@ -32,6 +33,13 @@ def read(html):
         "<table><td hidden>y<td>x",
         "<table hidden>x<td>y",
         '<div style="height:0">x',
+        '<div style="max-height:0;max-height:none;overflow:hidden">x',
+        '<p style="margin-left:-9999px;margin:0">x',
+        '<p style="font:100% serif">x',
+        '<p style="color:red" style="display:none">x',
+        "<p STYLE='color:red' style=\"display:none\">x",
+        "<style>p{}</style y>x",
+        '<div style="background:#000;color:#fff"><table style="color:inherit"><td>x',
     ],
 )
 def test_shown(html):
@@ -51,6 +59,8 @@ def test_shown(html):
         "<table><td><i hidden>y<td hidden>y",
         "<template><p>y</template>",
         "<div hidden><table><td></div>y",
+        "<p" + " a=b" * 40 + ' style="display:none">y',
+        "<p><b hidden a=1><b hidden a=2><b hidden a=3><b hidden a=4><p></b></b></b>y",
     ],
 )
 def test_hidden(html):
@@ -62,6 +72,8 @@ def test_hidden(html):
     [
         "<style>.k{display:none}</style><p class=k>y",
         "<p class=k>y</p><style>div p,body>[class=k]{font-size:0}</style>",
+        "<style>tbody>tr{display:none}</style><table><TR><td>y</TR></table>",
+        '<style>[title=b]{display:none}</style><p title="a"></p><p title="b">y',
         "<style>p{display:block!important}</style><p hidden>y",
         "<style>@media (max-width:600px){.k{display:none}}</style><p class=k>y",
         "<style>@media (min-width:1px){p{opacity:0}}@media (max-width:1px){p{opacity:1}}</style><p>y",
@@ -105,16 +117,14 @@ def test_what_takes_no_room_does_not_split_a_word(inside):
     assert read(f"{sheet}wal{inside}let")[0].replace("\xad", "") == "wallet"
 
 
-@pytest.mark.parametrize("before", ["", "<i hidden></i>"], ids=["plain", "styled"])
-def test_lines_and_quotations_stay_recognisable(before):
-    html = before + "<div><p>One\ntwo.</p></div>Three.<br><br>Four.<blockquote><p>Five.</blockquote>Six."
+def test_lines_and_quotations_stay_recognisable():
+    html = "<div><p>One\ntwo.</p></div>Three.<br><br>Four.<blockquote><p>Five.</blockquote>Six."
     assert read_message(page(html.encode())).body == "One two.\nThree.\n\nFour.\n> Five.\nSix."
 
 
-def test_a_newsletters_preview_line_leaves_no_trace():
-    html = (
-        b'<div style="display:none;max-height:0">Our news in short' + b"&zwnj;&nbsp;" * 150 + b"</div><p>News"
-    )
+@pytest.mark.parametrize("filler", [b"&zwnj;&nbsp;" * 150, b"&#847; &#8199; &shy;" * 400])
+def test_a_newsletters_preview_line_leaves_no_trace(filler):
+    html = b'<div style="display:none;max-height:0">Our news in short' + filler + b"</div><p>News"
     message = read_message(page(html))
     assert (message.body, message.doubtful, message.traits) == ("News", "", [])
 
@@ -129,11 +139,13 @@ def test_only_links_that_can_be_followed_are_shown():
     assert (message.links, message.doubtful_links) == (["a.example"], ["faint.example"])
 
 
-def test_the_short_way_reads_the_same_words(monkeypatch):
-    pages = [page(random_page(seed).encode()) for seed in range(1000)]
-    quick = [read_message(each).body.split() for each in pages]
-    monkeypatch.setattr(page_module, "read_plainly", lambda tokens: None)
-    assert [read_message(each).body.split() for each in pages] == quick
+def test_a_page_costs_the_same_work_whatever_was_read_before():
+    def work(seed):
+        read_page(random_page(seed).encode(), budget := Budget())
+        return budget.left
+
+    seeds = range(10_000, 10_500)
+    assert [*map(work, seeds)] == [*map(work, seeds[::-1])][::-1]
 
 
 @pytest.mark.parametrize(("query", "body"), [("max-width:600px", "Paid today."), ("min-width:1px", "")])

@@ -1,6 +1,7 @@
 """Colours as CSS and as HTML's attributes write them (CSS Color 4; HTML, "legacy colour value")."""
 
 import re
+from functools import lru_cache
 from typing import TypeAlias
 
 Color: TypeAlias = tuple[float, float, float, float]  # red, green and blue up to 255; alpha up to 1
@@ -15,11 +16,13 @@ _NAMED = {"white": WHITE, "black": BLACK, "transparent": CLEAR, "currentcolor": 
 _NAMED |= dict.fromkeys(("window", "canvas", "field", "buttonface", "highlighttext"), WHITE)
 _NAMED |= dict.fromkeys(("windowtext", "canvastext", "fieldtext", "buttontext"), BLACK)
 _HEX = re.compile(r"#(?:[\da-f]{3}){1,2}", re.ASCII)
-_RGB = re.compile(r"rgb\((\d\d?|1\d\d|2[0-5]\d), ?(\d\d?|1\d\d|2[0-5]\d), ?(\d\d?|1\d\d|2[0-5]\d)\)")
+_BYTE = r"(\d\d?|1\d\d|2[0-4]\d|25[0-5])"
+_RGB = re.compile(rf"rgba?\({_BYTE}, ?{_BYTE}, ?{_BYTE}(?:, ?([01]|0?\.\d+))?\)", re.ASCII)
 _NO_HEX_DIGIT = re.compile(r"[^0-9a-f]")
 MAX_LENGTH = 100
 
 
+@lru_cache(1024)
 def css_color(value: str) -> Color | None:
     """Takes lower case. None if it is no colour, and UNKNOWN if it may be one."""
     if value in _NAMED:
@@ -28,7 +31,7 @@ def css_color(value: str) -> Color | None:
         red, green, blue = bytes.fromhex(value[1:] if len(value) == 7 else "".join(c + c for c in value[1:]))
         return red, green, blue, 1
     if found := _RGB.fullmatch(value):
-        return int(found[1]), int(found[2]), int(found[3]), 1
+        return int(found[1]), int(found[2]), int(found[3]), float(found[4] or 1)
     return _rare_color(value) if len(value) <= MAX_LENGTH else UNKNOWN
 
 

@@ -6,11 +6,13 @@ which differ in nothing that matters compare equal, and their looks are computed
 """
 
 import re
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain, product
+from typing import Any, TypeAlias
 
 from milterd.core.text.html.colors import BLACK, CLEAR, UNKNOWN, css_color
+from milterd.core.text.html.memo import Memo
 
 # How sure it is that the reader does not see a text.
 SHOWN = 0  # by every client
@@ -19,12 +21,17 @@ UNLIKELY = 2  # not by a browser, as far as can be told without laying out the p
 HIDDEN = 3  # by none
 
 Settings: TypeAlias = tuple[tuple[str, Any], ...]  # properties and their values; the last one wins
+# Each property once, and once more with a "!" before its name if it has an important value.
+Declarations: TypeAlias = frozenset[tuple[str, Any]]
 
 NORMAL_SIZE = 16.0  # pixels; stands for every size that is easy to read
-MAX_CACHED = 1000  # characters
 STRING = r""""(?:[^"\\\n]++|\\.?)*+"?|'(?:[^'\\\n]++|\\.?)*+'?"""
 _URL = r"[uU][rR][lL]\((?!\s*+[\"'])[^)]*+\)?"
-_COMMENT = re.compile(rf"({STRING}|{_URL}|\\.)|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# What stands before a comment, and the comment.
+_TO_COMMENT = re.compile(
+    rf"""((?>(?:[^"'\\/(]++|{STRING}|\\.?|/(?!\*)|\((?<=[uU][rR][lL]\()(?!\s*+["'])[^)]*+|\()*))(?:/\*.*?(?:\*/|\Z))?""",
+    re.DOTALL,
+)
 _PIECE = re.compile(rf"{STRING}|{_URL}|\\.|[;(){{}}\[\]]", re.DOTALL)
 # A block without comments and escapes, in which every semicolon ends a declaration.
 _IS_SIMPLE = re.compile(
@@ -35,7 +42,7 @@ _IMPORTANT = re.compile(r"!\s*important$")
 _LENGTH = re.compile(r"([+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)([a-z]*|%)", re.ASCII)
 _WORD = re.compile(r"[^\s(,]++(?:\([^)]*+\)?)?")
 _FONT = re.compile(
-    r"(?:(?:normal|italic|oblique|small-caps|bold|bolder|lighter|[1-9]00)\s+)*+([^\s/]++)[\s/]+\S"
+    r"(?:(?:normal|italic|oblique|small-caps|bold|bolder|lighter|[1-9]00)\s+|(?!))*+([^\s/]++)[\s/]+\S"
 )
 _SPACE = " \t\r\n\f"
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "q": 0.95, "rem": 16}
@@ -65,32 +72,30 @@ _SIZE_NAMES = (
 _SIDES = ("top", "right", "bottom", "left")
 
 
-class Declarations(NamedTuple):
-    normal: Settings = ()
-    important: Settings = ()
+NO_STYLE: Declarations = frozenset()
 
 
 def declarations_of(block: str) -> Declarations:
     """Of a `style` attribute, or of what stands between a rule's braces."""
-    parts = block.split(";") if _IS_SIMPLE.fullmatch(block) else _split_with_care(without_comments(block))
-    if len(block) > MAX_CACHED:
-        return _combined.__wrapped__(*filter(None, map(_parsed, parts)))
-    return _combined(*filter(None, map(_cached, parts)))
+    if not _IS_SIMPLE.fullmatch(block):
+        return _combined(_split_with_care(without_comments(block)))
+    found = _combined(_MAY_MATTER.findall(";" + block.lower()))
+    # A usual size or margin matters after all if it may override one that hides.
+    return found if _HIDING_SIZES.isdisjoint(found) else _combined(block.split(";"))
 
 
-@lru_cache(4096)
-def _combined(*each: Declarations) -> Declarations:
-    """A harmless size or margin is dropped unless it is important, or else most styles would differ."""
-    normal = {name: value for one in each for name, value in one.normal}
-    return Declarations(
-        tuple([(name, value) for name, value in normal.items() if value or name not in GEOMETRY]),
-        tuple({name: value for one in each for name, value in one.important}.items()),
-    )
+def merged(*each: Iterable[tuple[str, Any]]) -> Declarations:
+    """The last value of a property wins."""
+    return frozenset(dict(chain(*each)).items())
+
+
+def _combined(parts: list[str]) -> Declarations:
+    return _COMBINED[*map(_PARSED.__getitem__, parts)] if parts else NO_STYLE
 
 
 def without_comments(css: str) -> str:
     """A comment ends a word, as a space does."""
-    return _COMMENT.sub(lambda found: found[1] or " ", css)
+    return " ".join(_TO_COMMENT.findall(css)[:-1]) if "/*" in css else css
 
 
 def unescaped(css: str) -> str:
@@ -110,19 +115,24 @@ def _split_with_care(block: str) -> list[str]:
     return [*parts, block[start:]]
 
 
-def _parsed(declaration: str) -> Declarations | None:
+def _parsed(declaration: str) -> Declarations:
     name, _, value = declaration.partition(":")
     name = name.strip(_SPACE)
     if not (reader := _READERS.get((unescaped(name) if "\\" in name else name).lower())):
-        return None
-    value, is_important = _IMPORTANT.subn("", value.strip(_SPACE).lower())
-    value = value.rstrip(_SPACE)
-    if not value or not (settings := reader((unescaped(value).lower() if "\\" in value else value)[:500])):
-        return None
-    return Declarations((), settings) if is_important else Declarations(settings)
+        return NO_STYLE
+    value, is_important = value.strip(_SPACE).lower(), 0
+    if "!" in value:
+        value, is_important = _IMPORTANT.subn("", value)
+        value = value.rstrip(_SPACE)
+    settings = reader((unescaped(value).lower() if "\\" in value else value)[:500]) if value else ()
+    return frozenset([("!" + name, value) for name, value in settings] if is_important else settings)
 
 
-_cached = lru_cache(8192)(_parsed)
+_PARSED = Memo(_parsed, 4096, 200)
+# A harmless size or margin is dropped unless it is important, or else most styles would differ.
+_COMBINED: Memo[tuple[Declarations, ...], Declarations] = Memo(
+    lambda each: merged(*each) - HARMLESS_GEOMETRY, 2048, 20
+)
 
 
 def _pixels(value: str, whole: float = 600) -> float | None:
@@ -295,7 +305,7 @@ _EFFECTS = {
 }
 EFFECTS = frozenset((*_EFFECTS, "text-indent", "margin-top", "margin-left", "doubt"))
 EXTENTS = ("width", "height", "max-width", "max-height", "line-height")
-GEOMETRY = EFFECTS | {*EXTENTS, *_SIDES}
+HARMLESS_GEOMETRY: Declarations = frozenset((name, SHOWN) for name in (*EFFECTS, *EXTENTS, *_SIDES))
 _READERS: dict[str, Callable[[str], Settings]] = {
     "display": _display,
     "visibility": _visibility,
@@ -319,3 +329,17 @@ _READERS: dict[str, Callable[[str], Settings]] = {
     **{name: partial(_offset, name) for name in (*_SIDES, "text-indent", "margin-top", "margin-left")},
     **{name: _effect(name, *patterns) for name, patterns in _EFFECTS.items()},
 }
+# Most declarations are about something else, or give a usual size or margin. Neither kind is parsed.
+_USUAL = {
+    **dict.fromkeys(
+        EXTENTS, r"auto|none|[1-9]\d(?:0|\.\d++)?%|(?:[2-9]|1(?=[6-9]|\d\d))\d++(?:\.\d++)?p[xt]"
+    ),
+    "line-height": r"normal|[1-9](?:\d\d%|\d(?:\.\d++)?p[xt]|(?:\.\d++)?(?:em)?)",
+    **dict.fromkeys(
+        ("margin", "margin-top", "margin-left"),
+        r"(?:(?:auto|0(?:cm|in)|\d\d?(?:\.\d++)?(?:p[xt])?|\d(?:\.\d++)?r?em)\b ?){1,4}",
+    ),
+}
+_HIDING_SIZES = frozenset(product((*EXTENTS, "margin-top", "margin-left"), (DOUBTFUL, UNLIKELY)))
+_NAMES = [rf"{name}(?!: ?(?:{_USUAL[name]})(?![^;]))" if name in _USUAL else name for name in _READERS]
+_MAY_MATTER = re.compile(rf";[{_SPACE}]*+((?:{'|'.join(_NAMES)})[{_SPACE}]*+:[^;]*+)", re.ASCII)

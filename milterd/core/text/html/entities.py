@@ -19,6 +19,9 @@ def unescaped(text: str, pattern: re.Pattern[str] = _ENTITY) -> str:
     return "".join(pieces)
 
 
-def unescaped_attribute(value: str) -> str:
+def attribute_text(written: bytes) -> str:
     """There a name needs its semicolon, so that `?a=1&copy=2` stays as it is."""
-    return unescaped(value, _IN_ATTRIBUTE)
+    text = written.decode("utf-8", "replace")
+    if "&" not in text or ("&#" not in text and text.count(";") == text.count("&amp;")):  # as in most links
+        return text.replace("&amp;", "&")
+    return unescaped(text, _IN_ATTRIBUTE)

@@ -1,34 +1,45 @@
 """The text and links of an HTML page, sorted by how sure it is that the reader sees them.
 
-    tokens.py  ->  tags and text
-    plain.py   ->  the text at once, if the page cannot hide any. Otherwise:
-    tree.py    ->  which elements are open        (elements.py: what a tag means)
-    cascade.py ->  how their text may look        (sheets.py, declarations.py, looks.py)
+    tokens.py   ->  tags and text
+    tags.py     ->  what each different tag means    (elements.py, declarations.py)
+    sheets.py   ->  which selectors it matches       (selectors.py)
+    tree.py     ->  which elements are open
+    cascade.py  ->  how their text may look          (looks.py)
 
-An HTML5 tree builder would do the first two, but is not linear: 20 KB of misnested tags cost lexbor
+An HTML5 tree builder would find the tags and the tree, but is not linear: 20 KB of misnested tags cost lexbor
 2 seconds and 800 MB. What the budget does not reach is read roughly, as doubtful text.
 """
 
 import re
 from collections.abc import Iterator
+from operator import length_hint
 from typing import NamedTuple
 
 from milterd.core.text.budget import Budget, OutOfWorkError
 from milterd.core.text.html.cascade import Cascade
 from milterd.core.text.html.declarations import DOUBTFUL, HIDDEN, SHOWN, UNLIKELY
-from milterd.core.text.html.elements import AT_GRID, IN_SVG, ONE_DEEPER, element_of
-from milterd.core.text.html.entities import unescaped, unescaped_attribute
-from milterd.core.text.html.plain import LINE, QUOTE, read_plainly
-from milterd.core.text.html.sheets import ANY_WIDTH, DESKTOP, PHONE, Sheet
-from milterd.core.text.html.tokens import WORK_A_TOKEN, tag_and_content, tokens_of, without_tags
+from milterd.core.text.html.elements import AT_GRID, IGNORED, IN_SVG, ONE_DEEPER
+from milterd.core.text.html.entities import attribute_text, unescaped
+from milterd.core.text.html.sheets import ANY_WIDTH, DESKTOP, PHONE, generated_text, styled
+from milterd.core.text.html.tags import Tags, tags_of
+from milterd.core.text.html.tokens import (
+    WORK_A_TOKEN,
+    attributes_of,
+    tag_and_content,
+    tokens_of,
+    unended,
+    without_tags,
+)
 from milterd.core.text.html.tree import Tree, followed
 from milterd.core.text.limits import both_ends
 
 MAX_ROUGH = 256 << 10  # bytes that are read without styles
 MAX_TEXT_BYTES = 2 << 20  # of each sight
-MAX_PLAIN_TOKENS = 30_000
 MAX_ADDRESS = 4096
 WORK_A_CSS_BYTE = 0.7
+
+LINE = b"\0"  # stands for a line break until white space has been collapsed; pages lose their own
+QUOTE = b"\2"  # likewise, for the start of a quotation
 
 _MODERN = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*+>\s*+)?<!doctype\s+html(?:\s*>|[^>]*?(?:xhtml|http))", re.I
@@ -36,10 +47,11 @@ _MODERN = re.compile(
 _CONDITION = re.compile(
     rb"!(?:--)?\s*+(?:\[if[^\]]*+\]>?(?:<!(?:--)?\s*+)?(?:--)?>?\Z|(?:<!)?\[(endif)|(\[if))"
 )
-_OPENS_CONDITION = re.compile(rb"!(?:--)?\s*+\[if[^\]]*+\][>\s<!-]*+\Z")
-_NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+)*+")
+_NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+|(?!))*+")
 _QUOTATION = re.compile(rb"\x02[\0\x02\s]*+")
-_ENTITIES = re.compile(rb"&(?>(?:#?\w++;&)*)#?\w++;")
+_ENTITIES = re.compile(rb"&(?>(?:#?\w++;&)*)(?:#?\w++;|#?\w{0,8}\Z)")  # the last may be cut short
+_FILLER = b"\0 \t\r\n\xc2\xa0\xad\xe2\x80\x87\x8b\x8c\xcd\x8f\xef\xbb\xbf"
+_WHITE_SPACE, _SPACES = bytes.maketrans(b"\t\r\n\f\v" + LINE, b"     \n"), re.compile(rb"  ++")
 _ONLY_TAGS = re.compile(rb"[^>]*+>(?:\s*+<(?!a |v:)[^>]*+>|\s*+&nbsp;)*")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
@@ -57,7 +69,7 @@ class Page(NamedTuple):
 def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
     """`runs_scripts` is for a page that opens in a browser, where nothing is surely hidden."""
     page = page.replace(b"\0", b"").replace(b"\1", b" ").replace(b"\2", b" ")  # they serve as marks
-    has_variables = b"var(" in page and budget.spend(len(page) / 5)
+    has_variables = b"var(" in page and budget.grant(1, len(page) / 5)
     if has_variables:
         page = _with_variables_filled_in(page)
     tokens, rest = tokens_of(page, budget)
@@ -83,9 +95,7 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
 
 def _size_of_words(texts: list[bytes]) -> int:
     """Of their beginning, without the invisible characters that fill a preview line."""
-    text = b"".join(texts)[:3000].translate(
-        None, b"\0 \t\r\n\xc2\xa0\xad\xe2\x80\x87\x8b\x8c\xcd\x8f\xef\xbb\xbf"
-    )
+    text = b"".join(texts)[:3000].replace(b"&nbsp;", b"").replace(b"&zwnj;", b"").translate(None, _FILLER)
     return len(_ENTITIES.sub(b"", text))
 
 
@@ -93,7 +103,7 @@ def _on_every_screen(tokens: list[bytes], is_old: bool, first: "_Reader", budget
     """For a page that holds its text twice, for wide screens and for phones: the lines that both show."""
     wide, narrow = _Reader(budget, True, DESKTOP), _Reader(budget, True, PHONE)
     for reader in (wide, narrow):
-        if not (budget.spend(len(tokens) * WORK_A_TOKEN / 3) and reader.read(tokens, is_old)):
+        if not (budget.spend(len(tokens) / 3 * WORK_A_TOKEN) and reader.read(tokens, is_old)):
             return []
     first.links[SHOWN] |= {url: None for url in wide.links[SHOWN] if url in narrow.links[SHOWN]}
     on_phones = set(b"".join(narrow.texts[SHOWN]).replace(LINE, b" ").split())
@@ -104,110 +114,85 @@ def _on_every_screen(tokens: list[bytes], is_old: bool, first: "_Reader", budget
 class _Reader:
     def __init__(self, budget: Budget, is_sure: bool, width: int = ANY_WIDTH) -> None:
         self.texts: list[list[bytes]] = [[], [], [], []]  # by sight
-        self.links: list[dict[str, None]] = [{}, {}, {}, {}]
+        self.links: list[dict[bytes | None, None]] = [{}, {}, {}, {}]
         self.is_sure = is_sure  # that what seems hidden is
         self._budget, self._width = budget, width
 
     def read(self, tokens: list[bytes], is_old: bool) -> bool:
         """Returns whether the budget sufficed."""
-        last = tokens[-3] or tokens[-2] if len(tokens) > 1 and not tokens[-1] else b">"
-        if not last.endswith(b"-->" if last.startswith(b"!--") else b">") or last.count(b"<") > 2:
+        if last := unended(tokens):
             self._aside(UNLIKELY, last)  # browsers drop what never ends, but some clients repair it
-        if len(tokens) < MAX_PLAIN_TOKENS and self._read_plainly(tokens):
-            return True
-        stream, cascade = iter([None, b"", *tokens]), None
+        stream, cascade = iter([None, b"", *tokens]), Cascade(is_old, self._width == PHONE, self._budget)
         try:
-            sheet, html, body = self._survey(tokens)
-            cascade = Cascade(sheet, is_old, self._budget)
-            tree = Tree(cascade, is_old, self._budget)
-            self._walk(stream, cascade, tree, html, body)  # type: ignore[arg-type]
+            sheets, roots = self._survey(tokens)
+            tags = tags_of([*roots, *tokens[1::3]], self._budget)
+            if sheets and tags:
+                tags = styled(tags, sheets, self._width, self._budget)
+            tree = Tree(cascade, [tags[each] for each in roots], self._budget)
+            self._walk(stream, tags, cascade, tree)  # type: ignore[arg-type]
             self.is_sure &= tree.is_sure
         except OutOfWorkError:
-            rest = [*stream]
-            texts = tokens[max(len(tokens) - len(rest) - 1, 0) :: 3]
+            texts = tokens[max(len(tokens) - length_hint(stream) - 1, 0) :: 3]
             self._aside(
                 DOUBTFUL, b" ".join(texts if len(texts) < 200_000 else texts[:100_000] + texts[-100_000:])
             )
             return False
         finally:
-            if cascade:
-                cascade.forget()
+            cascade.forget()
         return True
 
-    def _read_plainly(self, tokens: list[bytes]) -> bool:
+    def _survey(self, tokens: list[bytes]) -> tuple[list[tuple[str, str]], list[bytes]]:
+        """What holds for the whole page wherever it stands: the sheets, and the tags that Tree implies."""
+        budget, sheets, roots = self._budget, [], {b"html": [b"html"], b"body": [b"body"]}
         specials = [*filter(None, tokens[2::3])]
-        if any(map(_OPENS_CONDITION.match, specials)) or not (plain := read_plainly(tokens)):
-            return False
-        self._budget.spend(50 + len(tokens) / 2 + 20 * len(plain[1]))
-        self.texts[SHOWN], self.links[SHOWN] = [plain[0]], plain[1]
-        for special in specials:
-            self._special(special, SHOWN, in_svg=False)
-        return True
-
-    def _survey(self, tokens: list[bytes]) -> tuple[Sheet, bytes, bytes]:
-        """What holds for the whole page, wherever it stands: style sheets, and the `html` and `body` tags."""
-        sheets, roots = [], {b"html": [b"html"], b"body": [b"body"]}
-        specials = [*filter(None, tokens[2::3])]
-        if not self._budget.spend(2 * len(specials)):
-            raise OutOfWorkError
+        budget.pay(2 * len(specials))
         for special in specials:
             if (start := special[:4].lower()) in roots:
                 roots[start].append(special[4:].removesuffix(b">"))
             elif start == b"styl":
-                if not self._budget.spend(10 + WORK_A_CSS_BYTE * len(special) + 10 * special.count(b"{")):
-                    raise OutOfWorkError
+                budget.pay(10 + WORK_A_CSS_BYTE * len(special) + 10 * special.count(b"{"))
                 tag, css = tag_and_content(special)
-                attributes = element_of(tag).attributes
-                is_css = attributes.get("type", "").lower() in ("", "text/css")
-                media = attributes.get("media", "").lower() if is_css else "unknown"
-                sheets.append((media, css.decode("utf-8", "replace")))
-                self.is_sure &= b"keyframes" not in css
-        html, body = b" ".join(roots[b"html"]) + b">", b" ".join(roots[b"body"]) + b">"
-        markup = b" ".join([html, body, *filter(None, {*tokens[1::3]})]) if sheets else b""
-        if not self._budget.spend(len(markup) / 30 + markup.count(b"&#")):
-            raise OutOfWorkError
-        sheet = Sheet(sheets, markup.decode("utf-8", "replace"), self._width, self._budget)
-        if sheet.texts:
-            self._aside(DOUBTFUL, " ".join(sheet.texts).encode())
-        return sheet, html, body
+                sheets.append((_media_of(tag), text := css.decode("utf-8", "replace")))
+                self.is_sure &= "keyframes" not in text
+                if "content" in text:
+                    self._aside(DOUBTFUL, generated_text(text).encode())
+        return sheets, [b" ".join(roots[b"html"]) + b">", b" ".join(roots[b"body"]) + b">", b"tbody>", b"tr>"]
 
-    def _walk(self, stream: Iterator[bytes], cascade: Cascade, tree: Tree, html: bytes, body: bytes) -> None:
+    def _walk(self, stream: Iterator[bytes], tags: Tags, cascade: Cascade, tree: Tree) -> None:
         """The one loop over all tags, so it keeps the open frame's fields in local names."""
         texts, links, carried, enter = self.texts, self.links, tree.carried, cascade.enter
-        closer, state, context, link, breaks, _, outer = frame = tree.root(html, body)
+        closer, state, context, link, breaks, _, outer = frame = tree.root
         shown, last, is_new_line, least = texts[SHOWN], SHOWN, True, SHOWN
-        for tag, special, text in zip(stream, stream, stream, strict=False):
-            if tag == closer and not carried:
+        for source, special, text in zip(stream, stream, stream, strict=False):
+            if source == closer and not carried:
                 if breaks:
                     is_new_line = True
                 closer, state, context, link, breaks, _, outer = frame = outer
-            elif tag is None:
+            elif source is None:
                 least = self._special(special, least, bool(state & IN_SVG))
             else:
-                conflicts, keeps, sets, ends, inside, after, gap, element = context.entries.get(tag) or enter(
-                    context, tag
-                )
+                kind, style, target, _, _, _ = tag = tags[source]
                 opens = True
-                if state & conflicts or carried:
+                if (state & kind.conflicts or carried) and (opens := kind.name not in IGNORED):
                     tree.broke_line = False
-                    frame, opens = tree.take(frame, element)
+                    frame, opens = tree.take(frame, tag)
                     closer, state, context, link, breaks, _, outer = frame
                     is_new_line |= tree.broke_line
-                    _, _, _, _, inside, after, gap, _ = context.entries.get(tag) or enter(context, tag)
                 if opens:
+                    inside, after, gap = context.entries.get(style) or enter(context, style)
                     if after is not context:
                         frame, context = followed(frame, after), after
-                    if ends:
-                        closer, context, breaks, outer = ends, inside, gap, frame
-                        state, link = (state & keeps | sets) + ONE_DEEPER, element.link or link
-                        frame = closer, state, context, link, breaks, element, outer
+                    if kind.closer:
+                        closer, context, breaks, outer = kind.closer, inside, gap, frame
+                        state, link = (state & kind.keeps | kind.sets) + ONE_DEEPER, target or link
+                        frame = closer, state, context, link, breaks, tag, outer
                         if gap:
                             is_new_line = True
-                            if element.name == "blockquote" and not context.sight:
+                            if kind.name == "blockquote" and not context.sight:
                                 shown.append(LINE + QUOTE)
                                 is_new_line = False
-                    elif element.link:  # a picture
-                        links[inside.sight or least][element.link] = links[inside.sight or least][link] = None
+                    elif target:  # a picture
+                        links[inside.sight or least][target] = links[inside.sight or least][link] = None
                         text = text if inside.sight else b" " + text
                     elif gap:
                         texts[inside.sight or least].append(LINE)
@@ -244,12 +229,10 @@ class _Reader:
                 self._aside(DOUBTFUL, _NOT_FOR_READING.sub(b"", inner) if b"</" in inner else inner)
             elif in_svg and special.startswith(b"![CDATA["):
                 self._aside(DOUBTFUL, special[len(b"![CDATA[") :].removesuffix(b"]]>"))
-        elif special[:1].isalpha():
+        elif special[:1].isalpha() and (in_svg or not special[:5].lower().startswith(_NEVER_SHOWN)):
             tag, content = tag_and_content(special)
             # In SVG these hold markup like any element, so they may end sooner than it seemed.
-            if not tag.lower().startswith(_NEVER_SHOWN) or (
-                in_svg and (tag.endswith(b"/>") or b"</" in content)
-            ):
+            if tag.endswith(b"/>") or b"</" in content or not tag.lower().startswith(_NEVER_SHOWN):
                 self._aside(DOUBTFUL, content)
         return least
 
@@ -257,11 +240,17 @@ class _Reader:
         if (text := _roughly(markup, self._budget)) and not text.isspace():
             self.texts[sight] += (b" ", text, b" ")
         if b"href" in markup:
-            self.links[sight] |= dict.fromkeys(_HREF.findall(markup[:MAX_ROUGH].decode("utf-8", "replace")))
+            self.links[sight] |= dict.fromkeys(_HREF.findall(markup[:MAX_ROUGH]))
 
 
 _NEVER_SHOWN = (b"style", b"scrip", b"title", b"html", b"body")
-_HREF = re.compile(r"href=[\"']?([^\s\"'>]++)")
+_HREF = re.compile(rb"href=[\"']?([^\s\"'>]++)")
+
+
+def _media_of(written: bytes) -> str:
+    attributes = attributes_of(written.lower())
+    is_css = attributes.get(b"type", b"") in (b"", b"text/css")
+    return attribute_text(attributes.get(b"media", b"")) if is_css else "unknown"
 
 
 def _roughly(markup: bytes, budget: Budget) -> bytes:
@@ -275,14 +264,13 @@ def _text(pieces: list[bytes], budget: Budget) -> str:
         data = both_ends(data, MAX_ROUGH // 4)
     if QUOTE in data:
         data = _QUOTATION.sub(b"> ", data)
-    data = b" ".join(data.split()).replace(b"\0 ", LINE).replace(LINE, b"\n")
+    data = _SPACES.sub(b" ", data.translate(_WHITE_SPACE)).replace(b"\n ", b"\n")
     text = data.decode("utf-8", "replace").strip()
     return unescaped(text) if "&" in text else text
 
 
-def _targets(urls: dict[str, None]) -> list[str]:
-    targets = [url[:MAX_ADDRESS].replace("&amp;", "&") for url in urls if url]
-    return [unescaped_attribute(url) if ";" in url or "&#" in url else url for url in targets]
+def _targets(urls: dict[bytes | None, None]) -> list[str]:
+    return [attribute_text(url[:MAX_ADDRESS]) for url in urls if url]
 
 
 def _with_variables_filled_in(page: bytes) -> bytes:

@@ -1,44 +1,41 @@
-"""Style sheets as rules, filed by the first thing that their selectors ask for (Selectors 4).
+"""A page's style sheets (CSS Syntax 3), and which parts of their selectors each tag matches.
 
-Names, classes, ids, attributes and the four combinators are matched exactly. A rule that depends on
-more, such as the screen's width or `:nth-child()`, is uncertain: it may apply or not.
+Whether the parts stand in the right places is for cascade.py to say.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
-from milterd.core.text.budget import Budget, OutOfWorkError
+from milterd.core.text.budget import Budget
 from milterd.core.text.html.declarations import (
-    GEOMETRY,
-    MAX_CACHED,
-    SHOWN,
+    HARMLESS_GEOMETRY,
     STRING,
     Declarations,
     declarations_of,
     unescaped,
     without_comments,
 )
-from milterd.core.text.html.elements import Element
-from milterd.core.text.html.entities import unescaped_attribute
+from milterd.core.text.html.elements import ROW_IN_SECTION
+from milterd.core.text.html.entities import attribute_text
+from milterd.core.text.html.memo import Memo
+from milterd.core.text.html.selectors import (
+    NO_MATCHES,
+    YES,
+    Compound,
+    Match,
+    Matches,
+    Rule,
+    Selector,
+    keys_of,
+    selectors_of,
+)
+from milterd.core.text.html.tags import Tags
+from milterd.core.text.html.tokens import attributes_of
 
-NO, MAYBE, YES = range(3)
-MAX_CACHED_SHEET = 24 << 10
 ANY_WIDTH, PHONE, DESKTOP = 0, 375, 1000  # pixels
 
-_NAME = r"(?:[^\0-,./:-@\[-^`{-\x7f]++|\\[\da-fA-F]{1,6}\s?|\\.)++"
-_SIMPLE = re.compile(
-    rf"\s*+([>+~,])\s*+|(\s)\s*+|([.#]?{_NAME}|\*)"
-    rf"|\[\s*+({_NAME})\s*+(?:([~|^$*]?=)\s*+({STRING}|{_NAME})\s*+[iIsS]?\s*+)?\]"
-    r"|(::?[\w-]++)(\((?:[^()]++|\([^()]*+\))*+\))?|(.)",
-    re.ASCII | re.DOTALL,
-)
-_CLASS, _ID = (
-    re.compile(rf"""{name}\s*+=\s*+(?=("[^"]*+|'[^']*+|[^\s>]{{0,200}}+))""") for name in ("class", "id")
-)
-_WORD = re.compile(r"[\w-]+", re.ASCII)
-_FIRST_NAME = re.compile(r",(?:[\w\s>+~*-]*+[.#]([\w-]++)(?!\\))?", re.ASCII)  # of each selector in a list
+# The first class or id of each selector, or "" where it has none.
+_FIRST_NAME = re.compile(r",(?:[\w\s>+~*-]*+([.#][\w-]++)(?![^\0-[\]-\x7f]))?", re.ASCII)
 _QUOTED = re.compile(rf"{STRING}|\\.|url\([^)]*+", re.DOTALL)
 _NO_QUOTED_STRUCTURE = re.compile(r"""[^"'\\]*+(?>(?:(?:"[^"{};\\\n]*+"|'[^'{};\\\n]*+')[^"'\\]*+)*)""")
 _NO_STRUCTURE = str.maketrans("{};", "___")
@@ -50,129 +47,120 @@ _WIDTH = re.compile(
     r"\s*+(?:(?:only\s++)?(?:screen|all)\s++and\s++)?\(\s*+(max|min)-(?:device-)?width\s*+:\s*+(\d{1,5})px\s*+\)\s*+"
 )
 _DARK_MODE = re.compile(r"[\s(]*+(?:screen\s+and\s*\(\s*)?prefers-color-scheme\s*:\s*dark[\s)]*+")
-_HARMLESS = {
-    *declarations_of("font-size:medium;visibility:visible;opacity:1;overflow:visible").normal,
-    *(("display", each) for each in ("block", "inline", "inline-block", "table")),
-    *((name, SHOWN) for name in GEOMETRY),
-}
 _COLORS = ("color", "fill", "background", "picture")
-_NOT_AT_FIRST_SIGHT = (
-    ":hover",
-    ":active",
-    ":focus",
-    ":visited",
-    ":target",
-    ":focus-within",
-    ":focus-visible",
-)
-_NOT_THE_TEXT = (":before", ":after", ":selection", ":placeholder", ":marker")
-_UNDECIDED = (":first-child", ":last-child", ":only-child", ":nth-child", ":not", ":checked", ":empty")
+_IDLE = frozenset(("!" + name, value) for name, value in HARMLESS_GEOMETRY)
+# Many templates have rules in common.
+_BLOCKS, _SELECTORS = Memo(declarations_of, 2048, 300), Memo(selectors_of, 1024, 100)
 
 
-class Compound(NamedTuple):
-    """What a selector asks of one element."""
-
-    combinator: str  # that leads to it
-    keys: tuple[str, ...]  # as in `Element.keys`
-    spellings: tuple[str, ...]  # of classes and ids, whose case matters in some clients
-    attributes: tuple[tuple[str, str, str], ...]  # name, operator, value
-    is_exact: bool
-
-    def matches(self, element: Element) -> int:
-        for key in self.keys:
-            if key not in element.keys:
-                return NO
-        for name, operator, wanted in self.attributes:
-            if name not in element.attributes or not _compare(
-                element.attributes[name].lower(), operator, wanted
-            ):
-                return NO
-        for spelling in self.spellings:
-            if spelling[1:] not in element.attributes["class" if spelling[0] == "." else "id"].split():
-                return MAYBE
-        return YES if self.is_exact else MAYBE
+def styled(tags: Tags, sheets: Sequence[tuple[str, str]], width: int, budget: Budget) -> Tags:
+    """The tags with what they match. `sheets` has the `media` and the text of each."""
+    rules = _Rules(tags, budget)
+    for media, css in sheets:
+        rules.add(css, media, width)
+    if not rules.filed:
+        return tags
+    matched, reserve = Tags(), budget.left / 2  # for the walk
+    for kind, (built_in, inline, _), link, classes, id_, source in tags.values():
+        if rules.sees_sections and kind.name == "tr":
+            kind = ROW_IN_SECTION
+        matches = rules.matches(kind.name, classes, id_, source)
+        matched[source] = kind, (built_in, inline, matches), link, classes, id_, source
+        if budget.left < reserve:
+            break
+    return matched
 
 
-class Selector(NamedTuple):
-    compounds: tuple[Compound, ...]
-    specificity: int
-    names: frozenset[str]  # the words of its classes and ids
+class _Rules:
+    """Those that may apply. Templates bring many that the page has no use for, which its tags rule out."""
 
+    def __init__(self, tags: Tags, budget: Budget) -> None:
+        # Each compound under its rarest key: its rank, itself, its rule, and whether that is certain.
+        self.filed: dict[str, list[tuple[tuple[int, int, int], Compound, Rule, bool]]] = {}
+        self.sees_sections = False
+        self._tags, self._budget, self._markup, self._count = tags, budget, "", 0
+        self._known: dict[tuple[str, bytes | None, bytes | None], Matches] = {}
+        self._distinct: dict[tuple[Match, ...], Matches] = {(): NO_MATCHES}
+        kinds, _, _, classes, ids, _ = zip(*tags.values(), strict=True)
+        self._used = {"", "*", *[kind.name for kind in {*kinds}]}
+        self._used.update(["." + each for each in _folded(b" ", classes).split()])
+        self._used.update(["#" + each for each in _folded(b"\0", ids).split("\0")])
 
-class Rule:
-    __slots__ = ("compounds", "declarations", "is_certain", "is_harmless", "rank")
-
-    def __init__(self, selector: Selector, declarations: Declarations, is_certain: bool, order: int) -> None:
-        self.compounds, self.rank = selector.compounds, (selector.specificity, order)
-        self.declarations, self.is_certain = declarations, is_certain
-        # Most rules for small screens can only make a difference to text that is hidden.
-        self.is_harmless = _HARMLESS.issuperset(declarations.normal + declarations.important)
-
-
-class Sheet:
-    """All the style sheets of a page, given as their `media` and their text.
-
-    Templates bring many rules that the page has no use for. `markup` is its tags, to rule those out.
-    `width` is the screen's, or ANY_WIDTH.
-    """
-
-    def __init__(self, sheets: Sequence[tuple[str, str]], markup: str, width: int, budget: Budget) -> None:
-        self.width = width
-        self.rules: dict[str, list[Rule]] = {}
-        self.texts: list[str] = []  # that `content:` adds to the page
-        markup, order = unescaped_attribute(markup).lower() if "&#" in markup else markup.lower(), 0
-        values = " ".join(_CLASS.findall(markup) + _ID.findall(markup))
-        used = {*_WORD.findall(unescaped_attribute(values) if "&" in values else values)}
-        for media, css in sheets:
-            if "content" in css:
-                self.texts += [unescaped(text[1:-1]) for text in _CONTENT.findall(css)]
-            is_cached = len(css) + len(media) <= MAX_CACHED_SHEET
-            for selectors, block, condition, names in (_cached_rules if is_cached else _rules)(
-                css, media, width
-            ):
-                if "" not in names and used.isdisjoint(names):
-                    continue
-                is_short = len(block) + len(selectors) <= MAX_CACHED
-                if not budget.spend(20 + len(block) + 40 * block.count("(") + 3 * len(selectors)):
-                    raise OutOfWorkError
-                declarations = _cached_declarations(block) if is_short else declarations_of(block)
-                if condition == "dark":  # where every colour changes together
-                    declarations = Declarations(
-                        *(tuple(s for s in each if s[0] not in _COLORS) for each in declarations)
-                    )
-                if not any(declarations):
-                    continue
-                parsed, is_valid = _cached_selectors(selectors) if is_short else _selectors(selectors)
+    def add(self, css: str, media: str, width: int) -> None:
+        for selectors, block, condition in _blocks(css, _condition("@media " + media, width), width):
+            if self._used.isdisjoint(_FIRST_NAME.findall("," + selectors.lower())):
+                continue
+            self._budget.pay(20 + len(block) + 40 * block.count("(") + 3 * len(selectors))
+            declarations = _BLOCKS[block]
+            if condition == "dark":  # where every colour changes together
+                declarations = frozenset(
+                    [each for each in declarations if each[0].lstrip("!") not in _COLORS]
+                )
+            # Most rules give usual sizes for small screens, which reveal nothing by themselves.
+            if not declarations <= _IDLE:
+                parsed, is_valid = _SELECTORS[selectors]
                 for selector in parsed:
-                    texts = [
-                        value or name for each in selector.compounds for name, _, value in each.attributes
-                    ]
-                    if texts and not budget.spend(len(texts) * len(markup) / 500):
-                        raise OutOfWorkError
-                    if used >= selector.names and all(text in markup for text in texts):
-                        order += 1
-                        rule = Rule(selector, declarations, is_valid and condition == "always", order)
-                        self.rules.setdefault(selector.compounds[0].keys[-1], []).append(rule)
+                    if self._used >= selector.needs and (not selector.texts or self._has_all(selector.texts)):
+                        self._file(selector, declarations, is_valid and condition == "always")
+
+    def _file(self, selector: Selector, declarations: Declarations, is_certain: bool) -> None:
+        rule = Rule(declarations, selector.combinators)
+        self._count += 1
+        self.sees_sections |= selector.sees_sections
+        for at, compound in enumerate(selector.compounds):
+            rank = selector.specificity, self._count, at
+            self.filed.setdefault(compound.keys[-1], []).append((rank, compound, rule, is_certain))
+
+    def _has_all(self, texts: tuple[str, ...]) -> bool:
+        if not self._markup:
+            markup = b" ".join(self._tags)
+            self._budget.pay(len(markup) / 30 + markup.count(b"&"))
+            self._markup = attribute_text(markup).lower()
+        self._budget.pay(len(texts) * len(self._markup) / 500)
+        return all(text in self._markup for text in texts)
+
+    def matches(self, name: str, classes: bytes | None, id_: bytes | None, source: bytes) -> Matches:
+        if not (classes or id_ or name in self.filed or "*" in self.filed):
+            return NO_MATCHES
+        if known := self._known.get((name, classes, id_)):
+            return known
+        keys = keys_of(name, attribute_text(classes) if classes else "", attribute_text(id_) if id_ else "")
+        matches: list[Match] = []
+        attributes = None
+        if candidates := [one for key in keys for one in self.filed.get(key, ())]:
+            self._budget.pay(10 + len(candidates) * (2 + len(source) / 50))
+            for (_, _, at), compound, rule, is_certain in sorted(candidates):
+                if compound.attributes and attributes is None:
+                    attributes = attributes_of(source)
+                if answer := compound.matches(keys, attributes or {}):
+                    matches.append((rule, at, is_certain and answer == YES))
+        found = self._distinct.setdefault(each := (*matches,), Matches(each))
+        if attributes is None:
+            self._known[name, classes, id_] = found
+        return found
 
 
-def _rules(css: str, media: str, width: int) -> list[tuple[str, str, str, list[str]]]:
-    """As from `_blocks`, with the first class or id of each selector, or "" where it has none."""
-    blocks = _blocks(css, _condition("@media " + media, width), width)
-    return [(*each, _FIRST_NAME.findall("," + each[0].lower())) for each in blocks]
+def _folded(separator: bytes, values: Iterable[bytes | None]) -> str:
+    return attribute_text(separator.join(filter(None, {*values}))).lower()
 
 
-_cached_rules = lru_cache(256)(_rules)  # a sender's template comes again and again
+def generated_text(css: str) -> str:
+    """What `content:` adds to the page."""
+    return " ".join([unescaped(text[1:-1]) for text in _CONTENT.findall(css)])
 
 
 def _blocks(css: str, condition: str, width: int) -> Iterator[tuple[str, str, str]]:
     """Each rule's selectors, its declarations, and when it applies."""
-    if "/*" in css:
-        css = without_comments(css)
+    css = without_comments(css)
     if not _NO_QUOTED_STRUCTURE.fullmatch(css):
         css = _QUOTED.sub(lambda found: found[0].translate(_NO_STRUCTURE), css)
     around: list[tuple[str, str]] = []
     parent, follows_fault = "", False  # the selectors of the rule that this one is nested in
     for prelude, block, brace in _BLOCK.findall(css.replace("<!--", " ").replace("-->", " ")):
+        if block and not (parent or follows_fault or ";" in prelude or "@" in prelude or "&" in prelude):
+            if condition != "never" and (selectors := prelude.strip().lstrip(">+~ ")):  # as most rules are
+                yield selectors, block, condition
+            continue
         before, _, prelude = (prelude + ";" if brace == "}" else prelude).rpartition(";")
         prelude = prelude.strip()
         if parent and before and condition != "never":
@@ -208,66 +196,3 @@ def _condition(at_rule: str, width: int) -> str:
         applies = width <= int(found[2]) if found[1] == "max" else width >= int(found[2])
         return "always" if applies else "never"
     return "sometimes"
-
-
-def _selectors(text: str) -> tuple[tuple[Selector, ...], bool]:
-    """Those that can match, and whether all are surely valid. A browser drops all if one is not."""
-    selectors: list[Selector] = []
-    compounds: list[Compound] = []
-    names: list[str] = []
-    attributes: list[tuple[str, str, str]] = []
-    specificity, leading, is_valid, is_exact, can_match, is_empty = 0, " ", True, True, True, True
-    for mark, space, name, attribute, operator, value, pseudo, _, other in _SIMPLE.findall(text + ","):
-        if not (mark or space):
-            is_empty = False
-        if name:
-            is_valid &= not name.lstrip(".#-")[:1].isdigit()
-            specificity += 1 << 20 if name[0] == "#" else 1 << 10 if name[0] == "." else name != "*"
-            names.append(unescaped(name) if "\\" in name else name)
-        elif attribute:
-            specificity += 1 << 10
-            attributes.append((attribute.lower(), operator, unescaped(value).strip("\"'").lower()))
-        elif pseudo:
-            pseudo = pseudo.lower().replace("::", ":")
-            specificity += 1 << 10
-            if pseudo in (":root", ":link", ":any-link"):
-                names.append("html" if pseudo == ":root" else "a")
-            elif pseudo in _NOT_AT_FIRST_SIGHT or pseudo in _NOT_THE_TEXT or pseudo.startswith(":-"):
-                can_match = False
-                is_valid &= not pseudo.startswith(":-")
-            else:
-                specificity += 1 << 30  # it is not known, so the rule may win
-                is_exact, is_valid = False, is_valid and pseudo in _UNDECIDED
-        elif other:
-            is_exact = is_valid = False
-        else:
-            keys = sorted((each.lower() for each in names), key=lambda key: key[0] in ".#") or ["*"]
-            spellings = tuple(each for each in names if each[0] in ".#")
-            compounds.append(Compound(leading, tuple(keys), spellings, tuple(attributes), is_exact))
-            is_valid, can_match = is_valid and not is_empty, can_match and not is_empty
-            names, attributes, leading, is_exact, is_empty = [], [], mark or " ", True, True
-            if mark == ",":
-                words = _WORD.findall(" ".join(name for each in compounds for name in each.spellings).lower())
-                selectors += [Selector(tuple(compounds), specificity, frozenset(words))] * can_match
-                compounds, specificity, leading, can_match = [], 0, " ", True
-    return tuple(selectors), is_valid
-
-
-_cached_declarations, _cached_selectors = lru_cache(2048)(declarations_of), lru_cache(2048)(_selectors)
-
-
-def _compare(value: str, operator: str, wanted: str) -> bool:
-    match operator:
-        case "=":
-            return value == wanted
-        case "~=":
-            return wanted in value.split()
-        case "|=":
-            return f"{value}-".startswith(f"{wanted}-")
-        case "^=":
-            return bool(wanted) and value.startswith(wanted)
-        case "$=":
-            return bool(wanted) and value.endswith(wanted)
-        case "*=":
-            return bool(wanted) and wanted in value
-    return True

@@ -18,25 +18,39 @@ def _any_case(names: str) -> bytes:
     return "|".join("".join(f"[{c}{c.upper()}]" for c in name) for name in names.split()).encode()
 
 
-_S = rb" \t\r\n\f"
-# No possessive group here has a last round that fails halfway, which Python before 3.11.5 gets wrong.
-_ATTRIBUTES = (
-    rb"""(?: [a-z-]++="[^"]*+"|[%b/]++|[^>][^%b/>=]*+"""
-    rb"""(?:[%b]*+=[%b]*+(?:"[^"]*+"?|'[^']*+'?|[^%b>]*+)|))*+>?""" % ((_S,) * 5)
-)
+def _compiled(pattern: bytes) -> re.Pattern[bytes]:
+    """HTML's white space is not quite `\\s`, so here that stands only within brackets."""
+    return re.compile(pattern.replace(rb"\s", rb" \t\r\n\f"))
+
+
+_ANY_ATTRIBUTE = rb"""[^>\s/][^\s/>=]*+(?:[\s]*+=[\s]*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+)|)"""
+_TO_END = rb'(?:>|(?: [a-z-]++="[^"]*+"|[\s/]++|%b)*+>?)' % _ANY_ATTRIBUTE
 _RAW = "style script title textarea xmp iframe noembed noframes"
 _RAW_ELEMENTS = b"|".join(
-    rb"%b(?=[%b/>])%b[^<]*+(?:(?!</%b[%b/>])<[^<]*+)*+" % (name, _S, _ATTRIBUTES, name, _S)
+    rb"%b(?=[\s/>])%b[^<]*+(?:(?!</%b[\s/>])<[^<]*+|(?!))*+" % (name, _TO_END, name)
     for name in _any_case(_RAW).split(b"|")
 )
-_TOKEN = re.compile(
-    rb"<(?:((?:/[a-zA-Z]|(?!(?:%b)[%b/>])[a-zA-Z])[^%b/>]*+%b)"
-    % (_any_case(f"{_RAW} html body plaintext"), _S, _S, _ATTRIBUTES)
-    + rb"|(!--(?:-?>|[^-]*+(?:(?!--!?>)-[^-]*+)*+(?:--!?>)?)|[!?/][^>]*+>?"
-    + rb"|%b|(?:%b)%b|%b(?s:.*)))"
-    % (_RAW_ELEMENTS, _any_case("html body"), _ATTRIBUTES, _any_case("plaintext"))
+_TOKEN = _compiled(
+    rb"<(?:((?:/|(?!(?:%b)[\s/>]))[a-zA-Z][^\s/>]*+%b)" % (_any_case(f"{_RAW} html body plaintext"), _TO_END)
+    + rb"|(!--(?:-?>|[^-]*+(?:(?!--!?>)-[^-]*+|(?!))*+(?:--!?>)?)|[!?/][^>]*+>?"
+    + rb"|%b|(?:%b)%b|%b(?s:.*)))" % (_RAW_ELEMENTS, _any_case("html body"), _TO_END, _any_case("plaintext"))
 )
-_START_TAG = re.compile(rb"[a-zA-Z]++" + _ATTRIBUTES)
+_USUAL = ("style", "class", "id", "href", "src")
+_HINTS = "hidden popover bgcolor background color text size open action"  # which tags.py reads
+# A tag's name, the values of the usual attributes, and the `>` unless some other attribute matters or one
+# of these is written in another way. A group that is taken does not match again, since the first one counts.
+USUAL_PARTS = _compiled(
+    rb'(/?[^\s/>]*+)(?:[\s]++(?:%b|(?!(?:%b)[\s/>=])(?:[a-z-]++="[^"]*+"|%b))){0,30}[\s/]*+(>?)'
+    % (
+        "|".join(f'{name}="(?({at})(?!))([^"]*+)"' for at, name in enumerate(_USUAL, 2)).encode(),
+        _any_case(" ".join([*_USUAL, _HINTS])),
+        _ANY_ATTRIBUTE,
+    )
+)
+_VALUE = rb"""[\s]*+=[\s]*+["']?+((?<=")[^"]*+|(?<=')[^']*+|[^\s>]*+)["']?+"""
+_ATTRIBUTE = _compiled(rb"[\s/]*+([^>][^\s/>=]*+)(?:%b|)|[\s/]++" % _VALUE)
+_NAME = _compiled(rb"/?[^\s/>]*+")
+_START_TAG = _compiled(rb"[a-zA-Z]++" + _TO_END)
 _ANY_TAG = re.compile(rb"<[a-zA-Z/!?][^<>]*+>?")
 
 
@@ -54,6 +68,21 @@ def tokens_of(page: bytes, budget: Budget) -> tuple[list[bytes], bytes]:
         return tokens, b""
     tokens[-1] = b""
     return tokens, rest
+
+
+def unended(tokens: list[bytes]) -> bytes:
+    """The last token if it runs to the end of the page, perhaps by way of an open quote."""
+    if len(tokens) == 1 or tokens[-1]:
+        return b""
+    last = tokens[-3] or tokens[-2]
+    is_whole = last.endswith(b"-->" if last.startswith(b"!--") else b">") and last.count(b"<") <= 2
+    return b"" if is_whole else last
+
+
+def attributes_of(tag: bytes) -> dict[bytes, bytes]:
+    """By their names in lower case. Of repeated ones the first counts."""
+    pairs = _ATTRIBUTE.findall(tag, _NAME.match(tag).end())  # type: ignore[union-attr]
+    return {name.lower(): value for name, value in reversed(pairs) if name}
 
 
 def tag_and_content(special: bytes) -> tuple[bytes, bytes]:

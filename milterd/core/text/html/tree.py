@@ -8,14 +8,14 @@ and formatting that carries on after its block has ended. Each step along the ch
 from collections.abc import Container
 from typing import Any, TypeAlias
 
-from milterd.core.text.budget import Budget, OutOfWorkError
+from milterd.core.text.budget import Budget
 from milterd.core.text.html import elements as el
 from milterd.core.text.html.cascade import Cascade, Context
-from milterd.core.text.html.elements import Element, element_of
+from milterd.core.text.html.tags import Tag, tag_of
 
 # The end tag that simply closes it, the tree's state, the context, the link that its text belongs to,
-# whether it breaks the line, its element, and the frame around it. A plain tuple, for speed.
-Frame: TypeAlias = tuple[bytes, int, Context, str, bool, Element, Any]
+# whether it breaks the line, its start tag, and the frame around it. A plain tuple, for speed.
+Frame: TypeAlias = tuple[bytes, int, Context, bytes | None, bool, Tag, Any]
 
 MAX_CARRIED = 24  # formatting elements
 
@@ -23,41 +23,40 @@ _BUTTON_SCOPE, _LIST_SCOPE = el.SCOPES | {"button"}, el.SCOPES | {"ol", "ul"}
 _TABLE_SCOPE = frozenset(("table", "template", "html"))
 _ITEM_SCOPE = el.SPECIAL - {"address", "div", "p"}
 _LEAVES_SVG = (el.BLOCKS | el.FORMATTING | {"br", "img", "span", "table", "sub", "sup"}) - {"a"}
-_STRAY = element_of(b"stray>")  # holds what browsers move out of a table's grid
+_STRAY = tag_of(b"stray>")  # holds what browsers move out of a table's grid
 
 
 class Tree:
-    def __init__(self, cascade: Cascade, is_old: bool, budget: Budget) -> None:
-        self.carried: list[
-            Element
-        ] = []  # formatting that was closed for it, and opens again at the next text
+    def __init__(self, cascade: Cascade, implied: list[Tag], budget: Budget) -> None:
+        """`implied` is `html`, `body`, `tbody` and `tr`, which are there even without their tags."""
+        html, body, self._section, self._row = implied
+        context = cascade.root(html[1], body[1])
+        self.root: Frame = (b"", el.AT_OTHER, context, None, False, _STRAY, None)
+        self.carried: list[Tag] = []  # formatting that was closed, and opens again at the next text
         self.is_sure = True  # that browsers do not move text out of what hid it
         self.broke_line = False  # since the caller last reset it
-        self._cascade, self._is_old, self._budget = cascade, is_old, budget
-        self._set_aside: list[list[Element]] = []  # what was carried outside each cell that has no closer
+        self._cascade, self._budget = cascade, budget
+        self._set_aside: list[list[Tag]] = []  # what was carried outside each cell that has no closer
         self._in_form = False
 
-    def root(self, html: bytes, body: bytes) -> Frame:
-        top: Frame = (b"", el.AT_OTHER, self._cascade.root, "", False, _STRAY, None)
-        return (b"", *self._open(self._open(top, element_of(html)), element_of(body))[1:])
-
-    def take(self, frame: Frame, element: Element) -> tuple[Frame, bool]:
-        """The frame after a tag, and whether the caller still has to open the element."""
-        self._pay(5)
-        name = element.name
+    def take(self, frame: Frame, tag: Tag) -> tuple[Frame, bool]:
+        """The frame after a tag, and whether the caller still has to open its element."""
+        self._budget.pay(5)
+        name = tag[0].name
         if name[0] == "/":
             return self._end(frame, name[1:]), False
+        is_empty = tag[5].endswith(b"/>")  # which only SVG and MathML heed
         if frame[1] & el.TOO_DEEP:
             self.is_sure = False
         if frame[1] & el.IN_SVG:
             if name not in _LEAVES_SVG:
-                return frame, not element.tag.endswith(b"/>")
+                return frame, not is_empty
             while frame[1] & el.IN_SVG:
                 frame = self._close(frame, frame)
-        if name in el.IGNORED or (name == "form" and self._in_form):
+        if name == "form" and self._in_form:
             return frame, False
         if name in el.TABLE_PARTS:
-            return self._make_room_in_table(frame, element)
+            return self._make_room_in_table(frame, tag)
         if name == "form":
             self._in_form = True
             if frame[1] & el.OUTSIDE_CELL:
@@ -65,13 +64,13 @@ class Tree:
         frame = self._close_implied(frame, name)
         frame = self._out_of_grid(frame) if name in el.BLOCKS or name == "table" else self.before_text(frame)
         if name in el.MARKERS:
-            return self._open_marker(frame, element), False
-        return frame, not (name in ("svg", "math") and element.tag.endswith(b"/>"))
+            return self._open_marker(frame, tag), False
+        return frame, not (name in ("svg", "math") and is_empty)
 
     def before_text(self, frame: Frame) -> Frame:
         frame = self._out_of_grid(frame)
-        for element in self.carried:
-            frame = self._open(frame, element)
+        for tag in self.carried:
+            frame = self._open(frame, tag)
         self.carried.clear()
         return frame
 
@@ -86,27 +85,27 @@ class Tree:
             frame = self._close_nearest(frame, ("select" if name == "input" else name,), el.SCOPES)
         if frame[1] & el.IN_P and (name in el.BLOCKS or name == "table"):
             self.is_sure &= name != "table"  # which closes it only in some clients
-            if name != "table" or not self._is_old:
+            if name != "table" or not self._cascade.is_old:
                 frame = self._close_nearest(frame, ("p",), _BUTTON_SCOPE)
         return self._close(frame, frame) if name in el.HEADINGS and frame[1] & el.AT_HEADING else frame
 
-    def _make_room_in_table(self, frame: Frame, element: Element) -> tuple[Frame, bool]:
-        name = element.name
+    def _make_room_in_table(self, frame: Frame, tag: Tag) -> tuple[Frame, bool]:
+        name = tag[0].name
         wanted = el.AT_GRID if name in ("td", "th") else el.AT_TABLE | (el.AT_SECTION if name == "tr" else 0)
         inner, outer = None, frame
         while not outer[1] & wanted:
-            self._pay(0.2)
-            if outer[6] is None or outer[5].name == "template":
+            self._budget.pay(0.2)
+            if outer[6] is None or outer[5][0].name == "template":
                 return frame, False
             inner, outer = outer, outer[6]
         frame = self._close(frame, inner) if inner else frame
         if name in ("col", "colgroup"):
             return frame, False
         if frame[1] & el.AT_TABLE and name in ("tr", "td", "th"):
-            frame = self._open(frame, element_of(b"tbody>"))
+            frame = self._open(frame, self._section)
         if frame[1] & el.AT_SECTION and name != "tr":
-            frame = self._open(frame, element_of(b"tr>"))
-        return (self._open_marker(frame, element), False) if name in el.CELLS else (frame, True)
+            frame = self._open(frame, self._row)
+        return (self._open_marker(frame, tag), False) if name in el.CELLS else (frame, True)
 
     def _out_of_grid(self, frame: Frame) -> Frame:
         """What is in a table but in no cell is shown before the table, and has none of its style."""
@@ -121,12 +120,12 @@ class Tree:
     def _end(self, frame: Frame, name: str) -> Frame:
         if name in el.FORMATTING:
             return self._end_formatting(frame, name)
-        if name in ("body", "html", "br"):
-            self.broke_line |= name == "br"
+        if name == "br":
+            self.broke_line = True
             return frame
         if name == "form":  # what is open inside it stays open
             self._in_form = False
-            return self._close(frame, frame) if frame[5].name == name else frame
+            return self._close(frame, frame) if frame[5][0].name == name else frame
         if name in el.TABLE_PARTS or name == "table":
             target = self._nearest(frame, (name,), _TABLE_SCOPE)
             if not target and name == "tbody" and not self._nearest(frame, el.SECTIONS, _TABLE_SCOPE):
@@ -142,7 +141,7 @@ class Tree:
     def _end_formatting(self, frame: Frame, name: str) -> Frame:
         """The "adoption agency": blocks that are open inside the element stay open without it."""
         for index in reversed(range(len(self.carried))):
-            if self.carried[index].name == name:
+            if self.carried[index][0].name == name:
                 del self.carried[index]
                 return frame
         if not (target := self._nearest(frame, (name,), el.SCOPES)):
@@ -151,23 +150,23 @@ class Tree:
         while frame is not target:
             inside.append(frame[5])
             frame = frame[6]
-        frame, unplaced = target[6], list[Element]()
-        for element in reversed(inside):
-            if element.name in el.SPECIAL:
+        frame, unplaced = target[6], list[Tag]()
+        for tag in reversed(inside):
+            if tag[0].name in el.SPECIAL:
                 self.is_sure = False
-                for each in (*unplaced[-3:], element):
+                for each in (*unplaced[-3:], tag):
                     frame = self._open(frame, each)
                 unplaced.clear()
-            elif element.name in el.FORMATTING:
-                unplaced.append(element)
+            elif tag[0].name in el.FORMATTING:
+                unplaced.append(tag)
         self.carried[:] = (unplaced + self.carried)[-MAX_CARRIED:]
         return frame
 
     def _nearest(self, frame: Frame, names: Container[str], scope: Container[str]) -> Frame | None:
         steps = 1
-        while (name := frame[5].name) not in names and name not in scope and frame[6]:
+        while (name := frame[5][0].name) not in names and name not in scope and frame[6]:
             frame, steps = frame[6], steps + 1
-        self._pay(steps / 5)
+        self._budget.pay(steps / 5)
         return frame if name in names and frame[6] else None
 
     def _close_nearest(self, frame: Frame, names: Container[str], scope: Container[str]) -> Frame:
@@ -178,38 +177,34 @@ class Tree:
         """Closes all from `frame` out to `last`."""
         carried = self.carried
         while True:
-            closer, _, _, _, breaks, element, outer = frame
+            closer, _, _, _, breaks, tag, outer = frame
             self.broke_line |= breaks
-            if element.name in el.MARKERS:
+            if tag[0].name in el.MARKERS:
                 carried[:] = self._set_aside.pop() if not closer else ()
-            elif element.name in el.FORMATTING and len(carried) < MAX_CARRIED and carried.count(element) < 3:
-                carried.insert(0, element)
+            elif tag[0].name in el.FORMATTING and len(carried) < MAX_CARRIED and carried.count(tag) < 3:
+                carried.insert(0, tag)
             if frame is last:
                 return outer  # type: ignore[no-any-return]
             frame = outer
 
-    def _open_marker(self, frame: Frame, element: Element) -> Frame:
-        frame = self._open(frame, element)
+    def _open_marker(self, frame: Frame, tag: Tag) -> Frame:
+        frame = self._open(frame, tag)
         if not self.carried:
             return frame
         self._set_aside.append(self.carried.copy())
         self.carried.clear()
         return (b"", *frame[1:])
 
-    def _open(self, frame: Frame, element: Element) -> Frame:
-        self._pay(1)
-        _, state, context, link, _, _, _ = frame
-        entry = context.entries.get(element.tag) or self._cascade.enter(context, element.tag)
-        _, keeps, sets, closer, inside, after, breaks, _ = entry
+    def _open(self, frame: Frame, tag: Tag) -> Frame:
+        self._budget.pay(1)
+        kind, style, link, _, _, _ = tag
+        context = frame[2]
+        inside, after, breaks = context.entries.get(style) or self._cascade.enter(context, style)
         self.broke_line |= breaks
-        state = (state & keeps | sets) + el.ONE_DEEPER
-        return closer, state, inside, element.link or link, breaks, element, followed(frame, after)
-
-    def _pay(self, work: float) -> None:
-        if not self._budget.spend(work):
-            raise OutOfWorkError
+        state = (frame[1] & kind.keeps | kind.sets) + el.ONE_DEEPER
+        return kind.closer, state, inside, link or frame[3], breaks, tag, followed(frame, after)
 
 
 def followed(frame: Frame, after: Context) -> Frame:
     """The frame, for what follows a child that sibling selectors have noted."""
-    return frame if after is frame[2] else (frame[0], frame[1], after, frame[3], frame[4], frame[5], frame[6])
+    return frame if after is frame[2] else (*frame[:2], after, *frame[3:])
