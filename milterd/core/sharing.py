@@ -1,8 +1,9 @@
 """Which of a user's labels also teach the site's model, how much they count there, and with which words."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class Label(NamedTuple):
     known_as: int = 0  # its identity in store format 1, by which the site may still know it
 
 
+PlainLabel: TypeAlias = tuple[Any, ...]  # as it is stored: a large site takes few of those offered
+
+
 class SharedLabel(NamedTuple):
     mailbox: bytes
     label: Label
@@ -37,7 +41,8 @@ class SharedLabel(NamedTuple):
 def labels_to_share(entries: Entries) -> list[Label]:
     """The latest of each class, deliberate acts first."""
     chosen: list[Label] = []
-    known_as = {e.delivery: key for key, e in entries.items() if e.place == Place.RENAMED}
+    renamed = Place.RENAMED  # an enum's attributes are slow to look up
+    known_as = {e.delivery: key for key, e in entries.items() if e.place == renamed}
     for of_class in (SHARED_HAM, SHARED_SPAM):
         ranked = [
             (e.evidence in CORRECTIONS, e.when, key) for key, e in entries.items() if e.evidence in of_class
@@ -48,7 +53,10 @@ def labels_to_share(entries: Entries) -> list[Label]:
 
 
 def weigh(
-    offers: Iterable[tuple[bytes, Sequence[Label]]], taught: Sequence[int], limit: int
+    offers: Iterable[tuple[bytes, Sequence[PlainLabel]]],
+    taught: Sequence[int],
+    limit: int,
+    is_allowed: Callable[[Label], bool] = lambda _: True,
 ) -> list[SharedLabel]:
     """At most `limit` labels of each class, given how many ham and spam `train` has taught the site.
 
@@ -58,7 +66,8 @@ def weigh(
     for mailbox, labels in offers:
         for by_user, of_class in zip(classes, (SHARED_HAM, SHARED_SPAM), strict=True):
             room = max(limit // (len(by_user) + 1), 1)  # so that a large site's offers are never all held
-            if offered := [label for label in labels if label.evidence in of_class][:room]:
+            candidates = (Label(*label) for label in labels if label[1] in of_class)
+            if offered := list(islice(filter(is_allowed, candidates), room)):
                 by_user[mailbox] = offered
     if len(classes[0].keys() | classes[1].keys()) < MIN_USERS:
         return []

@@ -1,7 +1,7 @@
 """Fits the site's model from what `train` has taught it, and the labels that users share with it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import TypeAlias
@@ -136,14 +136,14 @@ class SiteUpdate(Update):
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
         if not self._settings.learning.share_labels:
             return []
-        return sharing.weigh(self._offers(), self._taught(), self._bound.messages)
+        entries, barred = self._ledger.entries, self._status.barred
 
-    def _offers(self) -> Iterator[tuple[bytes, list[Label]]]:
-        entries = self._ledger.entries
-        for mailbox, labels in read_shares(self._transaction):
-            for start, end in self._status.barred:
-                labels = [label for label in labels if not start < label.changed <= end]
-            yield mailbox, [x for x in labels if x.content not in entries and x.known_as not in entries]
+        def is_allowed(label: Label) -> bool:
+            if barred and any(start < label.changed <= end for start, end in barred):
+                return False
+            return label.content not in entries and label.known_as not in entries
+
+        return sharing.weigh(read_shares(self._transaction), self._taught(), self._bound.messages, is_allowed)
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:
         taught = sorted((key, entry.evidence) for key, entry in self._ledger.lessons())

@@ -16,7 +16,7 @@ from xxhash import xxh3_128_digest
 
 from milterd.core.arrays import Terms
 from milterd.core.ledger import Ledger, Undo
-from milterd.core.sharing import Label
+from milterd.core.sharing import PlainLabel
 from milterd.core.sightings import Entry
 from milterd.store.database import SITE, Store, StoreError, Table, Transaction
 from milterd.store.records import is_outdated
@@ -123,8 +123,8 @@ def pack_ledger(ledger: Ledger) -> bytes:
     return bytes(msgpack.packb((*columns, ledger.unfitted, ledger.fitted)))
 
 
-def read_shares(transaction: Transaction) -> Iterator[tuple[bytes, list[Label]]]:
-    return ((owner, [Label(*x) for x in unpack(r)]) for owner, r in transaction.items(Table.SHARES))
+def read_shares(transaction: Transaction) -> Iterator[tuple[bytes, Sequence[PlainLabel]]]:
+    return ((owner, unpack(record)) for owner, record in transaction.items(Table.SHARES))
 
 
 def terms_key(owner: bytes, content: int) -> bytes:
