@@ -105,14 +105,15 @@ def train(bench: Workbench) -> None:
 
 def start(bench: Workbench) -> None:
     compileall.compile_dir(Path(milterd.__file__).parent, quiet=1)  # as pip does when it installs
-    (file,) = write_files(bench.directory / "single", bench.first.to_time[:1])
+    starts = STARTS_A_ROUND * bench.rounds  # each on another message, since HTML needs more imports
+    files = iter(write_files(bench.directory / "single", bench.first.to_time[:starts]))
     bare = partial(run, sys.executable, "-c", "import numpy, lmdb")
     trials = {
-        "ours": partial(stores.milterd, "check", bench.store, "--user", USER, file),
+        "ours": lambda: stores.milterd("check", bench.store, "--user", USER, next(files)),
         "": bare,
         ", one BLAS thread as in milterd": partial(bare, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"}),
     }
-    runs = interleaved(STARTS_A_ROUND * bench.rounds, trials)
+    runs = interleaved(starts, trials)
     if not all(PERSONAL in each.output for each in runs["ours"]):
         raise BenchError("milterd check did not score with a personal model")
     times = {name: [1000 * each.wall for each in results] for name, results in runs.items()}
