@@ -23,7 +23,7 @@ PRIVATE = (
 )
 
 _IP = r"(?:IPv6:)?([\d.]{7,15}+|[\da-f]{0,4}+:[\da-f:.]{1,44}+)(?:%\w+)?"
-_COMMENTS = r"(?:\s|\((?:[^()]++|\([^()]*+\))*+\))*+"
+_COMMENTS = r"(?:\s|\((?:[^()]++|\([^()]*+\)|(?!))*+\)|(?!))*+"  # core/text/__init__.py explains (?!)
 # The client chooses its HELO, which may look like an address. So what the server added in brackets wins.
 _CLIENT = re.compile(
     rf"from\s+(\S+)\s+(?:\([EH][EH]LO (\S+)\)\s+)?"

@@ -11,7 +11,7 @@ from milterd.core.text.message import Field
 from milterd.core.text.mime import MAX_FIELD_VALUE, MAX_FIELDS
 
 _TAG = r"\s*+(?:[tx]\s*+=\s*+\d{1,15}+\s*+|(?![tx]\s*=)[a-z][a-z0-9]*+\s*+=[\t\n -:<-~]*+)"
-_TAG_LIST = rf"(?a){_TAG}(?:;{_TAG})*+;?\s*"
+_TAG_LIST = rf"(?a){_TAG}(?:;{_TAG}|(?!))*+;?\s*"  # core/text/__init__.py explains (?!)
 _REQUIRED = frozenset("vadshb")
 
 
