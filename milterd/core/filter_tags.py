@@ -1,7 +1,7 @@
 """Reads the verdicts that spam filters leave in a message's headers. None means that there is none."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from milterd.core.text.message import Field
 
@@ -16,7 +16,8 @@ _STARTS = {
     "x-spam": ("yes|true", "no|false"),
 }
 _VALUES = {name: rf"(?i)\s*(?:({spam})|{ham})\b" for name, (spam, ham) in _STARTS.items()}
-_TAGGED_SUBJECT = r"(?i)\s*(?:\*{2,5} ?|[\[{])spam\b"
+# Such as ***SPAM***, [SPAM], {Spam?} and *** SPAM(7.3) ***.
+_SUBJECT_TAG = re.compile(r"\s*(?:\*{2,5} ?|[\[{])spam\b(?:[^*\]}]{0,12}(?:\*{2,5}|[\]}]))?", re.IGNORECASE)
 
 
 def own_verdict(fields: Sequence[Field], prefix: str) -> bool | None:
@@ -38,5 +39,13 @@ def header_verdict(fields: Sequence[Field]) -> bool | None:
 
 def tagged_as_spam(fields: Sequence[Field]) -> bool | None:
     """From those headers, or from a tag at the start of the Subject."""
-    is_tagged = any(name == "subject" and re.match(_TAGGED_SUBJECT, value) for name, value in fields)
+    is_tagged = any(name == "subject" and _SUBJECT_TAG.match(value) for name, value in fields)
     return is_tagged or header_verdict(fields)
+
+
+def untagged(subject: str, own_tags: Iterable[str]) -> str:
+    """A tag is in nearly all of Junk and in no new mail, so a model that learned it would miss new spam."""
+    for tag in own_tags:
+        subject = subject.removeprefix(tag).lstrip()
+    found = _SUBJECT_TAG.match(subject)
+    return subject[found.end() :].lstrip() if found else subject

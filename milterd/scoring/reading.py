@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from milterd.core.arrays import Terms
 from milterd.core.delivery import Delivery
+from milterd.core.filter_tags import untagged
 from milterd.core.models import method_named
 from milterd.core.senders.origin import origin_names
 from milterd.core.senders.record import record_of
 from milterd.core.senders.sender import Sender
+from milterd.core.senders.signs import sign_names
 from milterd.core.settings import Settings
 from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
@@ -38,8 +40,20 @@ def read_deliveries(
         messages.append(read_message(delivery.content, patience))
     for index, message in enumerate(messages):
         senders.append(sender := Sender(deliveries[index], message.fields, trust))
-        if sender.hop:
-            messages[index] = Message(*message[:-1], origin_names(sender, message.links))
+        messages[index] = _described(message, sender, settings)
     if len(messages) == 1:
         return [Reading(deliveries[0], messages[0], senders[0], method.terms(messages[0]))]
     return list(map(Reading, deliveries, messages, senders, method.terms_of_each(messages)))
+
+
+def _described(message: Message, sender: Sender, settings: Settings) -> Message:
+    """Without a filter's tag in the Subject, and with the names for its origin and its signs."""
+    is_flagged = f"{settings.header_prefix}-flag".lower() in sender.header
+    if (subject := untagged(message.subject, _tags_in(settings) if is_flagged else ())) != message.subject:
+        message = message._replace(subject=subject)
+    return Message(*message[:-2], origin_names(sender, message.links), sign_names(message, sender))
+
+
+def _tags_in(settings: Settings) -> list[str]:
+    tags = {settings.policy.subject_tag, *(each.get("subject_tag") for each in settings.policy_for.values())}
+    return sorted((tag for tag in tags if isinstance(tag, str)), reverse=True)  # each before its beginnings

@@ -18,3 +18,4 @@ class Message(NamedTuple):
     doubtful_links: Sequence[str] = ()
     fields: Sequence[Field] = ()  # all of the message's own headers, from the top
     origin: Sequence[str] = ()  # names for where it came from, which depend on whom the site trusts
+    signs: Sequence[str] = ()  # names for what is odd about it

@@ -1,8 +1,8 @@
 """A Message to its terms: sorted, distinct 32-bit numbers whose top four bits say their kind.
 
 The kinds' numbers are stored, so a release may add or retire one but never changes its meaning.
-The kinds up to SYMBOL are what the message shows. The later ones say where it came from, repeat
-the words of its first screen, and hold what only some clients show.
+The kinds up to SYMBOL are what the message shows. The later ones say where it came from and what is odd
+about it, repeat the words of its first screen, and hold what only some clients show.
 """
 
 import re
@@ -46,7 +46,7 @@ class Kind(IntEnum):
     FORM = 7
     SYMBOL = 8
     ORIGIN = 9
-    # 10 is free.
+    SIGN = 10
     OPENING = 11  # a word of TEXT again, with the same hash
     DOUBTFUL_LINK = 12  # with the hash that it would have as a LINK
     DOUBTFUL = 13  # with the hash that it would have as TEXT; never a word that is shown too
@@ -54,7 +54,7 @@ class Kind(IntEnum):
 
 # In the order of `_texts`, with the doubtful text last, and in the order of `_names`.
 _WORD_KINDS = (Kind.TEXT, Kind.SUBJECT, Kind.SENDER, Kind.RECIPIENT, Kind.MAILER, Kind.OPENING, Kind.DOUBTFUL)
-_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.DOUBTFUL_LINK)
+_NAME_KINDS = (Kind.LINK, Kind.TRAIT, Kind.FORM, Kind.SYMBOL, Kind.ORIGIN, Kind.SIGN, Kind.DOUBTFUL_LINK)
 _KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS], np.uint32)
 _FIRST = {kind: np.array(kind << KIND_SHIFT, np.uint32) for kind in Kind}
 _FIRST_UNSHOWN, _FIRST_DOUBTFUL = _FIRST[Kind.ORIGIN], _FIRST[Kind.DOUBTFUL]
@@ -198,6 +198,7 @@ def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
         header_forms(message.headers),
         [symbol for symbol in _SYMBOLS if symbol in text],
         message.origin,
+        message.signs,
         doubtful_links and link_names(doubtful_links),
     )
 
