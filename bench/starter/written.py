@@ -13,5 +13,6 @@ def written_mail() -> list[Mail]:
             if not (match := re.fullmatch(r"\[(ham|spam)\] ([^\n]+)\n(.+)", sample, re.DOTALL)):
                 raise ValueError(f"{path}: no label, subject or text in {sample[:60]!r}")
             text, _, links = match[3].partition("\nlinks: ")
-            mail.append(composed(match[2], text, match[1] == "spam", path.stem)._replace(links=links.split()))
+            language = path.stem.partition("-")[0]
+            mail.append(composed(match[2], text, match[1] == "spam", language)._replace(links=links.split()))
     return mail
