@@ -48,7 +48,9 @@ def read_message(raw: bytes, patience: float | None = None) -> Message:
         doubtful = _doubtful_text(reader.doubtful, reader.unlikely)
         hosts = hosts_of(reader.doubtful_addresses + addresses_in(doubtful))
         doubtful_links = [host for host in hosts if host not in links]
-    if len(traits := reader.traits + ["excessive MIME"] * (budget.left < 0)) > 1:
+    if budget.left < 0 and "excessive HTML" not in reader.traits:
+        reader.traits.append("excessive MIME")
+    if len(traits := reader.traits) > 1:
         traits = list(dict.fromkeys(traits))[:MAX_TRAITS]
     return Message(subject, body, headers, links, traits, doubtful, doubtful_links, walk.fields)
 

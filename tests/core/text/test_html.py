@@ -136,7 +136,32 @@ def test_only_links_that_can_be_followed_are_shown():
             b'<p style="color:#fff"><a href="//faint.example" style="color:inherit">b</a>'
         )
     )
-    assert (message.links, message.doubtful_links) == (["a.example"], ["faint.example"])
+    assert (message.links, message.doubtful_links) == (["a.example"], ["faint.example", "empty.example"])
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        b'<a href="//a.example" style="display:block;width:600px;height:300px;background:url(cid:1)"></a>',
+        b'<a href="//a.example"><div style="height:300px;background:red"></div></a>',
+        b'<a href="//a.example"><img alt="Buy" srcset="cid:1"></a>',
+        b'<a href="//a.example"><svg width=90 height=90><rect width=90 height=90 /></svg></a>',
+        b'<form action="//a.example"><input type=submit></form>',
+    ],
+)
+def test_a_link_that_may_be_a_box_to_click_is_doubtful(html):
+    message = read_message(page(html))
+    assert (message.links, message.doubtful_links) == ([], ["a.example"])
+
+
+@pytest.mark.parametrize("html", ["<b><p>Via</b>gra", "<font><div><b>V<i>ia</font>gra", "<a><p>Via<a>gra"])
+def test_formatting_that_ends_inside_a_block_splits_no_word(html):
+    assert read(html) == ("Viagra", "")
+
+
+def test_a_page_that_uses_up_the_budget_is_not_excessive_mime():
+    html = b"".join(b"<p>a</i>" for _ in range(200_000))
+    assert read_message(page(html)).traits[-1:] == ["excessive HTML"]
 
 
 def test_a_page_costs_the_same_work_whatever_was_read_before():

@@ -88,9 +88,8 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
         unlikely += hidden
     texts = [_text(pieces, budget) if pieces else "" for pieces in (shown, doubtful, unlikely)]
     links, *others = reader.links
-    return Page(
-        texts, _targets(links), _targets({url: None for each in others for url in each}), unseen, is_whole
-    )
+    doubtful_links = {url: None for each in others for url in each if url not in links}
+    return Page(texts, _targets(links), _targets(doubtful_links), unseen, is_whole)
 
 
 def _size_of_words(texts: list[bytes]) -> int:
@@ -126,6 +125,8 @@ class _Reader:
         try:
             sheets, roots = self._survey(tokens)
             tags = tags_of([*roots, *tokens[1::3]], self._budget)
+            # A link without text or a picture can still be a box to click, which only a layout would show.
+            self.links[HIDDEN] |= {tag[2]: None for tag in tags.values()}
             if sheets and tags:
                 tags = styled(tags, sheets, self._width, self._budget)
             tree = Tree(cascade, [tags[each] for each in roots], self._budget)

@@ -150,7 +150,7 @@ class Tree:
         while frame is not target:
             inside.append(frame[5])
             frame = frame[6]
-        frame, unplaced = target[6], list[Tag]()
+        frame, unplaced, broke_line = target[6], list[Tag](), self.broke_line
         for tag in reversed(inside):
             if tag[0].name in el.SPECIAL:
                 self.is_sure = False
@@ -160,6 +160,7 @@ class Tree:
             elif tag[0].name in el.FORMATTING:
                 unplaced.append(tag)
         self.carried[:] = (unplaced + self.carried)[-MAX_CARRIED:]
+        self.broke_line = broke_line  # the text goes on in the same block
         return frame
 
     def _nearest(self, frame: Frame, names: Container[str], scope: Container[str]) -> Frame | None:
