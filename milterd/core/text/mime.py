@@ -71,11 +71,13 @@ class Walk:
         if raw.find(b"\n") < 0:
             raw = raw.replace(b"\r", b"\n")
         first = _first_header(raw, 0)
-        # Every header is found by the line break before it.
-        self.raw = raw if first and raw[first - 1] == 10 else b"\n" + raw[first:]
-        start = first - 1 if self.raw is raw else 0
-        end = self._end_of_headers(start)
-        self.fields, headers = _own_headers(self.raw[start:end])
+        if first and raw[first - 1] == 10:
+            first -= 1
+        elif _END_OF_HEADERS.match(b"\n" + raw[first : first + MIN_HEADER_BYTES]):
+            raw, first = b"\n" + raw[first:], 0  # a copy, but only of a message without headers
+        self.raw = raw
+        end = self._end_of_headers(first)
+        self.fields, headers = _own_headers(b"\n" + raw[first:end])  # each is found by the break before it
         headers, position = self._with_late_labels(headers, end)
         self.headers = {name: value[:MAX_VALUE] for name, value in headers.items() if name != "content-id"}
         self.root, position = self._begin_part(headers, position)
