@@ -6,7 +6,7 @@ for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from milterd.mailboxes.files import is_bookkeeping, read_descriptor, refuse_dbox
 from milterd.mailboxes.mail import Mail as Mail
@@ -14,9 +14,15 @@ from milterd.mailboxes.mail import SourceError as SourceError
 
 BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
 
+
+class Unread(NamedTuple):
+    path: str
+    size: int
+
+
 OnError = Callable[[SourceError], object]
-Share = list[str | Mail]  # files to read, or messages that have been read
-Item = TypeVar("Item", bound=str | Mail)
+Share = list[Unread | Mail]
+Item = TypeVar("Item", bound=Unread | Mail)
 
 
 def _stop(error: SourceError) -> None:
@@ -70,12 +76,24 @@ def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
 
 
 def in_shares(paths: Iterable[str], on_error: OnError) -> Iterator[Share]:
-    """For several processes. A PATH that is no directory may be one large mbox, so it is split here."""
-    return in_batches(
-        item
-        for path in paths
-        for item in (files_in(path, on_error) if os.path.isdir(path) else read_file(path, on_error))
-    )
+    """For several processes, each of which reads its own files."""
+    return in_batches(item for path in paths for item in _items(path, on_error))
+
+
+def _items(path: str, on_error: OnError) -> Iterator[Unread | Mail]:
+    """A large file may be an mbox, and a PATH a pipe that only this process has. Those are read here."""
+    for file in files_in(path, on_error):
+        if file != path and (size := _size_of(file)) <= BATCH_BYTES:
+            yield Unread(file, size)
+        else:
+            yield from read_file(file, on_error)
+
+
+def _size_of(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return 0  # whoever reads it reports that
 
 
 def read_share(share: Share, on_error: OnError) -> Iterator[Mail]:
@@ -83,7 +101,7 @@ def read_share(share: Share, on_error: OnError) -> Iterator[Mail]:
         if isinstance(item, Mail):
             yield item
         else:
-            yield from read_file(item, on_error)
+            yield from read_file(item.path, on_error)
 
 
 def in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -92,7 +110,7 @@ def in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     size = 0
     for item in items:
         batch.append(item)
-        size += len(item.raw) if isinstance(item, Mail) else 0
+        size += len(item.raw) if isinstance(item, Mail) else item.size
         if len(batch) == BATCH_MESSAGES or size > BATCH_BYTES:
             yield batch
             batch, size = [], 0

@@ -13,7 +13,7 @@ from milterd.core.settings import Settings
 from milterd.mailboxes.attached import attached_messages
 from milterd.mailboxes.files import MAX_EXPANDED
 from milterd.mailboxes.mbox import split_mbox
-from milterd.mailboxes.paths import Mail, SourceError, read_paths
+from milterd.mailboxes.paths import Mail, SourceError, in_shares, read_paths, read_share
 from tests.sites import FLAGGED, Maildir, directory_of, mbox_of, message, messages
 
 ONE, TWO, THREE = messages("work", 3)
@@ -135,3 +135,12 @@ def test_the_messages_attached_to_a_report_are_unwrapped():
     assert [content(mail.raw) for mail in found] == [content(raw) for raw in (accented, TWO, THREE)]
     with pytest.raises(SourceError, match="forwarded as an attachment"):
         attached_messages(Mail("report", ONE, 0), Settings())
+
+
+def test_no_share_is_large_however_the_mail_is_filed(tmp_path, monkeypatch):
+    monkeypatch.setattr("milterd.mailboxes.paths.BATCH_BYTES", 10 * len(ONE))
+    for name, count in {"a": 300, **dict.fromkeys("bcdefghijk", 5)}.items():
+        (tmp_path / name).write_bytes(mbox_of([ONE] * count))
+    shares = [[*read_share(share, pytest.fail)] for share in in_shares([str(tmp_path)], pytest.fail)]
+    assert [mail for share in shares for mail in share] == [*read_paths([str(tmp_path)])]
+    assert max(map(len, shares)) <= 20
