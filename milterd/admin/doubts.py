@@ -66,9 +66,8 @@ def doubts_in_mailbox(store: Store, settings: Settings, mailbox: str, mail: Iter
     def doubt(arrived: float, score: float, reading: Reading) -> Doubt:
         message, weights = reading.message, explain(store, settings, reading, mailbox)[:SHOWN_WORDS]
         words = tuple(f"{tame(each.term, MAX_WORD)} {each.weight:+.1f}" for each in weights)
-        return Doubt(
-            arrived, reading.sender.address, message.subject, message_id_of(message.fields), score, words
-        )
+        author, subject = reading.sender.address, message.written_subject
+        return Doubt(arrived, author, subject, message_id_of(message.fields), score, words)
 
     junk, kept = ([doubt(*each[1:]) for each in worst[side]] for side in (True, False))
     return Doubts(junk, kept, read)

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         message = read_deliveries([Delivery(mail.raw)], settings)[0].message
         row = {
             "source": mail.source,
-            "subject": message.subject,
+            "subject": message.written_subject,
             "text": message.body,
             "doubtful": message.doubtful,
             "links": [*message.links, *message.doubtful_links],

@@ -46,6 +46,9 @@ def tagged_as_spam(fields: Sequence[Field]) -> bool | None:
 def untagged(subject: str, own_tags: Iterable[str]) -> str:
     """A tag is in nearly all of Junk and in no new mail, so a model that learned it would miss new spam."""
     for tag in own_tags:
-        subject = subject.removeprefix(tag).lstrip()
-    found = _SUBJECT_TAG.match(subject)
-    return subject[found.end() :].lstrip() if found else subject
+        if f"{subject} ".startswith(f"{tag} "):
+            subject = subject[len(tag) + 1 :]
+            break
+    while found := _SUBJECT_TAG.match(subject):  # each filter on its way may have added one
+        subject = subject[found.end() :].lstrip()
+    return subject

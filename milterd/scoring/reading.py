@@ -50,10 +50,12 @@ def _described(message: Message, sender: Sender, settings: Settings) -> Message:
     """Without a filter's tag in the Subject, and with the names for its origin and its signs."""
     is_flagged = f"{settings.header_prefix}-flag".lower() in sender.header
     if (subject := untagged(message.subject, _tags_in(settings) if is_flagged else ())) != message.subject:
-        message = message._replace(subject=subject)
-    return Message(*message[:-2], origin_names(sender, message.links), sign_names(message, sender))
+        message = message._replace(subject=subject, tag=message.subject.removesuffix(subject))
+    origin, signs = origin_names(sender, message.links), sign_names(message, sender)
+    return Message(*message[:-3], origin, signs, message.tag)
 
 
 def _tags_in(settings: Settings) -> list[str]:
     tags = {settings.policy.subject_tag, *(each.get("subject_tag") for each in settings.policy_for.values())}
-    return sorted((tag for tag in tags if isinstance(tag, str)), reverse=True)  # each before its beginnings
+    as_read = (" ".join(tag.split()) for tag in tags if isinstance(tag, str))
+    return sorted(as_read, reverse=True)  # each before its beginnings

@@ -202,7 +202,7 @@ def _read(delivery: Delivery, settings: Settings, patience: float | None = None)
 
 def _heading(reading: Reading) -> Heading:
     message = reading.message
-    return Heading(message_id_of(message.fields), reading.sender.address, message.subject)
+    return Heading(message_id_of(message.fields), reading.sender.address, message.written_subject)
 
 
 def _described(cause: str | BaseException) -> str:

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterd.core.delivery import Delivery
+from milterd.core.rewriting import unmark
 from milterd.core.settings import Policy, Settings
 from milterd.core.text.terms import named_terms
 from milterd.scoring.reading import read_deliveries
@@ -107,3 +108,20 @@ def test_nor_does_our_own(tag):
         == reading({}).terms.tolist()
     )
     assert reading(tagged, settings=settings).message.subject == tagged["Subject"]
+
+
+@pytest.mark.parametrize("tag", ["[SPAM]", "Junk", "Junk ", "!!  JUNK  !!"])
+@pytest.mark.parametrize(
+    "subject", ["Hello", "", "Junkyard sale", "[SPAM] ***SPAM*** Hi", "=?utf-8?q?=C3=A9?="]
+)
+def test_the_copy_that_we_tagged_has_the_terms_that_were_scored(tag, subject):
+    settings = Settings(policy=Policy(subject_tag=tag))
+    scored = reading({"Subject": subject}, settings=settings)
+    message = unmark(scored.delivery.content, settings.header_prefix)
+    raw = message.marked_head([("X-Spam-Flag", "YES")], tag) + message.body
+    assert read_deliveries([Delivery(raw)], settings)[0].terms.tolist() == scored.terms.tolist()
+
+
+@pytest.mark.parametrize("subject", ["[SPAM] Hello", "[SPAM]", "[Spam fighters of Leeds] Minutes", "Hello"])
+def test_people_are_shown_the_subject_with_its_tag(subject):
+    assert reading({"Subject": subject}).message.written_subject == subject

@@ -19,3 +19,8 @@ class Message(NamedTuple):
     fields: Sequence[Field] = ()  # all of the message's own headers, from the top
     origin: Sequence[str] = ()  # names for where it came from, which depend on whom the site trusts
     signs: Sequence[str] = ()  # names for what is odd about it
+    tag: str = ""  # a filter's, which was cut from the start of the subject
+
+    @property
+    def written_subject(self) -> str:
+        return self.tag + self.subject
