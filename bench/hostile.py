@@ -1,6 +1,6 @@
 """Plays hostile mail through the milter, each message to a new daemon, and prints what it cost in Markdown.
 
-Fails if one goes unscored, takes over a second after its last byte, or needs over 1 GiB.
+Fails if one goes unscored, takes over a second after its last byte, or needs over 400 MiB.
 
 examples:
   python -m bench.hostile
@@ -21,7 +21,7 @@ from tests.servers.milter_client import Content, MilterClient, split_message
 from tests.servers.milterd import Daemon, peak_memory
 from tests.servers.process import open_directory
 
-MAX_SECONDS, MAX_MEMORY = 1, 1 << 30
+MAX_SECONDS, MAX_MEMORY = 1, 400 * MB
 HEADER_SIZE_LIMIT = 102_400  # Postfix drops the rest of a header
 
 

@@ -1,11 +1,12 @@
 """Plays a million messages through one milter worker, and prints its memory and errors over time.
 
-Fails on any error, or if private memory grows by a tenth after the first reading.
+Fails on any error, or if private memory grows by a tenth once the caches have filled.
 
 example:
   python -m bench.soak CORPUS_DIR
 """
 
+import sys
 import time
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -32,6 +33,7 @@ MAILBOXES, LEARNED = 1000, 600
 READINGS = 10
 MESSAGES_A_CONNECTION = 10
 MAX_GROWTH = 1.1
+WARM_UP = 20_000  # messages; the caches fill in about half as many
 
 
 def _play(milter: str, mails: Iterator[tuple[Content, bool]], count: int, chance: Random) -> None:
@@ -74,7 +76,12 @@ def main() -> None:
                 print_row(f"{reading * step:,}", *amounts, open_files(worker), int(errors))
             if errors or daemon.children() != [worker]:
                 raise BenchError(f"the daemon had errors\n{daemon.scrape()}")
-    if memories[-1] > MAX_GROWTH * memories[0]:
+    warm = [memory for reading, memory in enumerate(memories, 1) if reading * step >= WARM_UP]
+    if len(warm) < 2:
+        print(
+            f"Growth was not judged: that takes two readings from {WARM_UP:,} messages on.", file=sys.stderr
+        )
+    elif warm[-1] > MAX_GROWTH * warm[0]:
         raise BenchError("the worker's memory grew")
 
 
