@@ -120,6 +120,33 @@ def test_release_is_not_fooled_by_a_copied_or_missing_message_id(office):
     assert b"impostor" in left
 
 
+def with_a_tag(dovecot):
+    return doveadm_setting(dovecot) + '[policy]\nsubject_tag = "Junk:"\n[history]\nsubjects = true\n'
+
+
+def test_a_message_that_we_tagged_is_found_explained_and_corrected(open_path):
+    with office_in(open_path, with_a_tag) as office:
+        office.subject_tag = "Junk:"
+        raws = [re.sub(rb"Subject:.*", b"Subject: [SPAM] Invoice\r", from_supplier(n)) for n in (1, 2, 3)]
+        raws[1] = re.sub(rb"Message-ID.*\n", b"", raws[1])
+        queue_ids = [office.receive(raw, ANN) for raw in raws]
+        assert all(b"Subject: Junk: [SPAM]" in raw for raw in office.dovecot.messages(ANN, "Junk"))
+        for queue_id in queue_ids[:2]:
+            assert "Words that speak for spam" in office.run("why", queue_id).stdout
+        for queue_id in queue_ids[:2]:
+            office.run("release", queue_id)
+        office.dovecot.move(ANN, "Junk", "INBOX")
+        assert office.counts(ANN) == (3, 0)
+        rows = [(row["subject"], row["later"]["act"]) for row in office.history()]
+        assert rows == [("[SPAM] Invoice", "rescued")] * 3
+        office.run("personalize", "--user", ANN, office.dovecot.maildir(ANN))
+        counts = json.loads(office.run("status", "--user", ANN, "--json").stdout)["messages"]
+        assert (counts["rescued"], sum(counts.values())) == (3, 3)
+        untagged = office.dovecot.messages(ANN, "INBOX")[0].decode().replace("Junk: ", "")
+        verdict = office.run("check", "--user", ANN, "-", input=untagged).stdout
+        assert re.match(r"-: ham .* reasons=correction", verdict)
+
+
 def test_on_a_terminal_release_asks_whether_to_allow(office):
     queue_id = office.receive(from_supplier(1), ANN)
     office.wait_for_history()

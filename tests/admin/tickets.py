@@ -25,6 +25,8 @@ def doveadm_setting(dovecot):
 
 
 class Office:
+    subject_tag = ""  # if the daemon's config has one
+
     def __init__(self, daemon, dovecot):
         self.daemon, self.dovecot, self._numbers = daemon, dovecot, count(1)
         self._unseen = []
@@ -48,6 +50,8 @@ class Office:
             answer = client.send(raw, users, sender="bounces@relay.example", queue_id=queue_id)
         added = f"Received: by mx.example.com (Postfix) id {queue_id};\r\n"
         added += "X-Spam-Flag: YES\r\n" if answer.header("X-Spam-Flag") else ""
+        if self.subject_tag and answer.header("X-Spam-Flag"):
+            raw = raw.replace(b"Subject:", f"Subject: {self.subject_tag}".encode(), 1)
         for user in users:
             self.dovecot.deliver(user, added.encode() + raw)
         self._unseen.append(queue_id)

@@ -1,6 +1,7 @@
 """The daemon's side: what it records, and that mail never waits for it."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 from milterd.core.delivery import Client, Envelope
@@ -95,6 +96,21 @@ def test_a_slow_writer_bounds_the_queue(settings, monkeypatch):
     wait_until(lambda: len(find(settings)) == 10)
     writer.stop()
     assert sum(dropped) == 6
+
+
+def test_every_entry_is_written_after_a_burst_a_pause_or_a_stop(settings, monkeypatch):
+    monkeypatch.setattr(recorder, "BATCH_SECONDS", 0.02)
+    monkeypatch.setattr(recorder, "EXPIRY_SECONDS", 3600)  # so that only an entry ends the writer's sleep
+    faults, total, rows = [], 0, recorder.ROWS_A_STATEMENT
+    (writer := recorder.Recorder(settings, faults.append, faults.append)).start()
+    for burst in (1, 1, rows - 1, 1, rows, 2, 3 * rows + 1, 1, 2 * rows + 1):
+        wait_until(lambda total=total: len(find(settings)) == total)
+        time.sleep(0.04 * (burst == 1))
+        for _ in range(burst):
+            writer.add(Envelope("", (ANN,)), Client(), recorder.Heading(), UNSCORED)
+        total += burst
+    writer.stop()
+    assert (len(find(settings)), faults) == (total, [])
 
 
 def test_switching_it_off_deletes_it(settings):
