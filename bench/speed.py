@@ -10,8 +10,10 @@ examples:
   python -m bench.speed CORPUS_DIR --mail my/mail 100KB      # my/mail has ham/ and spam/
 """
 
+import compileall
 from pathlib import Path
 
+import milterd
 from bench.mail import CORPORA, SIZES
 from bench.measuring import exit_after, parser_of, print_ratio_head
 from bench.speed_commands import check, start, train
@@ -45,6 +47,7 @@ def main() -> None:
         "--mail", nargs="+", default=everything, help=f"{' '.join(everything)}, or a directory"
     )
     options = parser.parse_args()
+    compileall.compile_dir(Path(milterd.__file__).parent, quiet=1)  # as pip does when it installs
     with Workbench(options) as bench:
         print_ratio_head()
         for row in options.rows:

@@ -1,6 +1,5 @@
 """The rows of bench.speed that time whole processes."""
 
-import compileall
 import os
 import shutil
 import sys
@@ -8,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import milterd
 from bench import peers, stores
 from bench.clients import PERSONAL
 from bench.mail import write_files
@@ -104,7 +102,6 @@ def train(bench: Workbench) -> None:
 
 
 def start(bench: Workbench) -> None:
-    compileall.compile_dir(Path(milterd.__file__).parent, quiet=1)  # as pip does when it installs
     starts = STARTS_A_ROUND * bench.rounds  # each on another message, since HTML needs more imports
     files = iter(write_files(bench.directory / "single", bench.first.to_time[:starts]))
     bare = partial(run, sys.executable, "-c", "import numpy, lmdb")
