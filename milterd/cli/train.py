@@ -47,8 +47,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         os.stat(path)  # a mistyped path must not leave a model that has seen one class only
     open_store(settings.store).close()  # a store that is refused should be so before the long part
     gc.disable()  # all that is read stays in use until the end
-    problems = Problems()
-    found = read_examples(arguments.ham, arguments.spam, settings, arguments.attached, problems.report)
+    problems, for_site = Problems(), arguments.user is None
+    found = read_examples(
+        arguments.ham, arguments.spam, settings, arguments.attached, for_site, problems.report
+    )
     ham, spam = _by_class(list(with_progress(found, "messages")))
     if not ham and not spam:
         raise MilterdError(f"no messages to learn in {', '.join(paths)}")
@@ -66,7 +68,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f"{printable(arguments.user or 'site')}: read {len(ham):,} ham and {len(spam):,} spam,"
         f" learned {len(taught.news):,} ({taught.relabelled:,} relabelled)"
     )
-    if arguments.user is None and min(summary.site_ham, summary.site_spam) < SITE_MINIMUM:
+    if for_site and min(summary.site_ham, summary.site_spam) < SITE_MINIMUM:
         print(f"The starter model counts until the site has {SITE_MINIMUM} ham and as many spam.")
     return problems.exit_status
 

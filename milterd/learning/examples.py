@@ -25,16 +25,17 @@ def read_stored(raws: Iterable[bytes], settings: Settings) -> list[Reading]:
     return read_deliveries([Delivery(raw) for raw in raws], settings)
 
 
-def example_from(reading: Reading) -> Example:
+def example_from(reading: Reading, for_site: bool = False) -> Example:
+    """Only a mailbox learns who sent a message."""
     message = reading.message
     return Example(
         identity_of(reading.delivery.content),
         reading.terms,
-        reading.sender_record,
+        b"" if for_site else reading.sender_record,
         message.headers.get("message-id", "").strip(),
         message_id_of(message.fields),
     )
 
 
-def examples_of(raws: Iterable[bytes], settings: Settings) -> list[Example]:
-    return list(map(example_from, read_stored(raws, settings)))
+def examples_of(raws: Iterable[bytes], settings: Settings, for_site: bool = False) -> list[Example]:
+    return [example_from(reading, for_site) for reading in read_stored(raws, settings)]

@@ -25,14 +25,20 @@ Row = tuple[float, str, int, bytes, tuple[bytes, str, str]]
 
 
 def read_examples(
-    ham: Sequence[str], spam: Sequence[str], settings: Settings, attached: bool, on_error: OnError
+    ham: Sequence[str],
+    spam: Sequence[str],
+    settings: Settings,
+    attached: bool,
+    for_site: bool,
+    on_error: OnError,
 ) -> Iterator[Found]:
     jobs = (
         (is_spam, share)
         for is_spam, paths in ((False, ham), (True, spam))
         for share in in_shares(paths, on_error)
     )
-    for is_spam, rows, errors in in_parallel(partial(_read_batch, settings, attached), jobs, cores()):
+    read = partial(_read_batch, settings, attached, for_site)
+    for is_spam, rows, errors in in_parallel(read, jobs, cores()):
         for error in errors:
             on_error(error)
         for arrived, source, content, terms, rest in rows:
@@ -40,7 +46,9 @@ def read_examples(
             yield Found(is_spam, arrived, source, example)
 
 
-def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, list[Row], list[SourceError]]:
+def _read_batch(
+    settings: Settings, attached: bool, for_site: bool, job: Job
+) -> tuple[bool, list[Row], list[SourceError]]:
     is_spam, share = job
     rows: list[Row] = []
     errors: list[SourceError] = []
@@ -48,7 +56,7 @@ def _read_batch(settings: Settings, attached: bool, job: Job) -> tuple[bool, lis
     if attached:
         mails = (each for mail in mails for each in _unwrapped(mail, settings, errors.append))
     for batch in in_batches(mail for mail in mails if mail.raw and not mail.raw.isspace()):
-        examples = examples_of((mail.raw for mail in batch), settings)
+        examples = examples_of((mail.raw for mail in batch), settings, for_site)
         for mail, example in zip(batch, examples, strict=True):
             rows.append((mail.arrived, mail.source, example.content, example.terms.tobytes(), example[2:]))
     return is_spam, rows, errors

@@ -11,6 +11,7 @@ from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
 from milterd.learning.examples import examples_of
 from milterd.store.database import SITE, Table
+from milterd.store.state import unpack_terms
 from tests.sites import ANN, BOB, Site, mbox_of, message, messages
 
 WORK, PILLS = message("work", 900), message("pills", 900)
@@ -21,6 +22,13 @@ def test_a_fresh_store_scores_with_the_starter_and_a_trained_one_without(site, t
     rows = site.check([WORK, PILLS])
     assert [(row["verdict"], row["model"]) for row in rows] == [("ham", "site"), ("spam", "site")]
     assert rows[0].keys() >= {"source", "verdict", "score", "probability", "spam_pool", "ham_pool", "reasons"}
+
+
+def test_train_keeps_who_sent_a_message_only_for_a_mailbox(tmp_path):
+    site = Site(tmp_path)
+    for user, kept in (((), [False]), (("--user", "ann@example.com"), [False, True])):
+        assert site.attempt("train", *user, "--ham", site.files([WORK])).status == 0
+        assert sorted(bool(unpack_terms(x)[1]) for x in site.records(Table.TERMS).values()) == kept
 
 
 def test_check_goes_on_after_a_bad_path_and_keeps_names_on_one_line(site):
