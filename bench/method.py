@@ -2,7 +2,7 @@
 
     python -m bench.method CORPUS_DIR [TABLE...] [--starter FILE] [--every NIGHTS]
 
-CORPUS_DIR is laid out as for the starter (docs/starter.md), and also holds genspam and pu1.
+CORPUS_DIR is laid out as for the starter (docs/starter.md), and also holds genspam, pu1 and pu2.
 Give a starter that was built without the mail of `home` and `server`.
 """
 
@@ -12,10 +12,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from bench.method_mail import Site, sites_in
 from bench.method_replay import DAYS, FIRST_DAY, HABITS, Trial, Verdict, replay
-from milterd.core.models.default.line import sigmoid
 from milterd.core.models.default.tuning import TUNING
 from milterd.core.policy import DEFAULT_CUT
 from milterd.evaluation.metrics import figures
@@ -32,6 +32,8 @@ REMOVALS = {
     "the site's regression": {"site_least": 0, "site_most": 0},
     "the site's rates in the pools": {"spam_prior": 1e-9, "ham_prior": 1e-9},
     "the examples of wanted mail": {"example": 1e-9},
+    "the second guess": {"suspect_above": np.inf, "clear_below": -np.inf},
+    "the signs' free weights": {"sign": 0},
     "leaving padding unlearned": {"padded_below": -np.inf},
 }
 
@@ -77,7 +79,7 @@ def sizes(sites: dict[str, Site], trial: Trial) -> Rows:
 def calibration(sites: dict[str, Site], trial: Trial) -> Rows:
     verdicts = [verdict for name in MAIN_SITES for verdict in replay(sites[name], HABITS["tidy"], trial)]
     _, _, margins, is_spam = map(np.array, zip(*verdicts, strict=True))
-    bands = np.digitize(sigmoid(margins + DEFAULT_CUT), BANDS) - 1
+    bands = np.digitize(expit(margins + DEFAULT_CUT), BANDS) - 1
     yield "probability", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BANDS))
     yield "was spam", *(f"{is_spam[bands == band].mean():.1%}" for band in range(len(BANDS) - 1))
 

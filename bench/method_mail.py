@@ -61,10 +61,12 @@ def sites_in(corpora: Path) -> dict[str, Site]:
     return {
         "office": Site(public, enron),
         "headers": Site(enron[0], [public]),
+        "team": Site([], [public[user::12] for user in range(12)]),
         "home": Site([], [spread(*kinds)]),
         "server": Site([], [spread(*classes("today/server"))]),
         "lists": Site([], [spread(*classes(f"today/lists/{name}")) for name in ("nvdimm", "erofs")]),
-        # No constant was searched on these two.
+        # No constant was searched on these three.
         "genspam": Site([], [of_paper("genspam/adapt_GEN.ems", "genspam/test_GEN.ems")]),
         "pu1": Site([], [of_paper("pu1")]),
+        "pu2": Site([], [of_paper("pu2")]),
     }

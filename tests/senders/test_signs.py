@@ -43,8 +43,8 @@ def signs(changes, text=TEXT):
         {"Date": "5 Jan 2026 10:00 GMT"},
     ],
 )
-def test_ordinary_mail_has_none(changes):
-    assert signs(changes) == []
+def test_ordinary_mail_has_nothing_odd(changes):
+    assert signs(changes) == ["nothing odd"]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_each_oddity_in_the_headers_gives_one(changes, sign):
 
 def test_text_and_links():
     assert signs({}, "From cornerbooks") == ["few words"]
-    assert signs({}, "cornerbooks " + "\u3054\u6ce8\u6587" * 100) == []
+    assert signs({}, "cornerbooks " + "\u3054\u6ce8\u6587" * 100) == ["nothing odd"]
     assert signs({}, "www.cornerbooks.com http://a.cornerbooks.com/") == [
         "links to one domain",
         "few words and a link",

@@ -31,13 +31,14 @@ _DATE = re.compile(  # RFC 5322 3.3, in a zone that exists
 
 
 def sign_names(message: Message, sender: Sender) -> list[str]:
+    """Always at least one, so that a lesson without any is known to be older than the signs."""
     signs = [*_of_subject(message.subject), *_of_links(message.links)]
     if len(text := message.body.strip()) < SHORT_TEXT and len(text.split()) < FEW_WORDS:
         signs.append("sign:few words and a link" if message.links else "sign:few words")
     if "from" in sender.header:  # some corpora have no headers at all
         signs += _of_author(sender.name[:MAX_NAME], sender.domain)
         signs += _of_headers(message, sender)
-    return signs
+    return signs or ["sign:nothing odd"]
 
 
 def _of_subject(subject: str) -> Iterator[str]:

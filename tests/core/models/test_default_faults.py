@@ -5,6 +5,7 @@ import pytest
 
 from milterd.core.evidence import Evidence
 from milterd.core.models import default
+from milterd.core.models.default.tuning import TUNING
 from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.reading import read_message
@@ -186,3 +187,37 @@ def test_a_junk_folder_beside_an_empty_inbox_does_not_make_all_mail_spam(request
     ham = messages("garden", 30)
     assert flagged(site, personal, ham) <= flagged(site, None, ham)
     assert odds(site, personal, ham).mean() < odds(site, None, ham).mean() + 0.2
+
+
+def test_spam_that_only_just_got_through_is_learned_though_it_was_merely_deleted(site, filed):
+    campaign = mixed("scam", "loans", range(120), lambda n: n % 8)
+    history = filed + lessons(campaign[:60], Evidence.DELETED)
+    without = TUNING._replace(suspect_above=np.inf)
+    caught = flagged(site, default.fit_personal(site, history, SIZE, without), campaign[60:])
+    personal = fitted(site, history)
+    assert caught < flagged(site, personal, campaign[60:])
+    assert flagged(site, personal, messages("garden", 30, 100)) == 0
+
+
+@pytest.mark.parametrize("is_site", [False, True])
+def test_lessons_from_before_the_signs_do_not_make_every_sign_mean_spam(site, is_site):
+    def signed(raw):
+        return read_message(raw)._replace(signs=["sign:one", "sign:two", "sign:three"])
+
+    def fit(new_spam):
+        old = lessons(messages("garden", 60), Evidence.KEPT) + lessons(messages("loans", 30), Evidence.JUNKED)
+        all_lessons = old + [Lesson(default.terms(each), Evidence.JUNKED) for each in new_spam]
+        return (default.fit_site(all_lessons, None), None) if is_site else (site, fitted(site, all_lessons))
+
+    spam, ham = messages("scam", 30), [*map(signed, messages("garden", 20, 100))]
+    assert odds(*fit(map(signed, spam)), ham) == pytest.approx(odds(*fit(map(read_message, spam)), ham))
+
+
+def test_a_sign_tells_spam_from_the_mail_that_it_copies(site):
+    def each(first, sign):
+        return [read_message(raw)._replace(signs=[sign]) for raw in messages("shop", 60, first)]
+
+    ham, spam = each(0, "sign:nothing odd"), each(100, "sign:name unlike its domain")
+    taught = [Lesson(default.terms(x), Evidence.KEPT) for x in ham[:40]]
+    personal = fitted(site, taught, [Lesson(default.terms(x), Evidence.JUNKED) for x in spam[:40]])
+    assert odds(site, personal, spam[40:]).mean() > odds(site, personal, ham[40:]).mean() + 3

@@ -47,3 +47,19 @@ def test_the_regression_agrees_with_scikit_learn():
         dense / mail.lengths[:, None], 2 * is_spam - 1, counts
     )
     assert ours.weights == pytest.approx(theirs.coef_, abs=1e-2)
+
+
+def test_every_step_of_the_regression_lowers_its_error():
+    """Words that nearly all messages share make the problem stiff, where some solvers first get worse."""
+    chance = np.random.default_rng(2)
+    sets = [{*range(30), *chance.integers(30, 400, chance.integers(1, 60)).tolist()} for _ in range(200)]
+    (mail, dense), targets = matrices_of(sets), chance.choice([-1.0, 1.0], 200)
+    errors = []
+    for steps in range(10):
+        tuning = TUNING._replace(steps=steps)
+        weights = regress(mail, targets, np.ones(200), np.full(len(mail.terms), 0.5), tuning).weights
+        errors.append(
+            np.sum((dense @ weights / mail.lengths - targets) ** 2) + tuning.penalty * weights @ weights
+        )
+    assert errors == sorted(errors, reverse=True)
+    assert errors[-1] < 0.5 * errors[0]

@@ -15,7 +15,7 @@ from milterd.core.models.default.cut import (
     line_through,
     quantile,
 )
-from milterd.core.models.default.guessing import SITE_SCALE, guess
+from milterd.core.models.default.guessing import SITE_SCALE, guess, guess_again
 from milterd.core.models.default.lessons import without_padding
 from milterd.core.models.default.line import Line
 from milterd.core.models.default.mailbox import Mailbox
@@ -27,12 +27,10 @@ from milterd.core.policy import DEFAULT_CUT
 
 HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
-ENOUGH = 30  # labels of each class at which the mailbox's regression has gained half of what it can
 FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
-STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -57,10 +55,17 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     # A site's own model may have learned this very mail as ham, but the starter's opinion is independent.
     doubted_above = -SITE_SCALE * mailbox.site_scores if mailbox.is_on_starter else tuning.doubted_above
     is_doubted = mailbox.is_merely_read & (by_others > doubted_above)
+    ham = ham * ~is_doubted
     recency = 0.5 ** (np.maximum(len(lessons) - np.arange(len(spam)), 0) / HALF_LIFE)
-    spam, ham = spam * recency, ham * recency * ~is_doubted
-    narrowness = float(np.interp(quantile(by_others, ham, HAM_EDGE), NARROW_HAM, (1, 0)))
-    return _learned(mailbox._replace(mail=unpadded), spam, ham, narrowness, tuning)
+    narrowness = float(np.interp(quantile(by_others, ham * recency, HAM_EDGE), NARROW_HAM, (1, 0)))
+    mailbox = mailbox._replace(mail=unpadded)
+    fit = _learned(mailbox, spam * recency, ham * recency, narrowness, tuning)
+    if min(mailbox.is_spam.sum(), ham @ mailbox.is_ham) < FEWEST:
+        return fit
+    more_spam, more_ham = guess_again(mailbox, spam, ham, fit.log_odds - DEFAULT_CUT, tuning)
+    if (more_spam == spam).all() and (more_ham == ham).all():
+        return fit
+    return _learned(mailbox, more_spam * recency, more_ham * recency, narrowness, tuning)
 
 
 def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tuning: Tuning) -> Fit:
@@ -71,13 +76,11 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
     counts = spam + ham + (narrowness + 1 / 3) * examples
     regression = regress(mail, np.where(spam > 0, 1.0, -1.0), counts, mailbox.frequencies(), tuning, BIAS)
 
-    labels = float(min(mailbox.is_spam.sum(), ham.sum()))
-    by_own, by_site = (labels + ENOUGH / 4) / (labels + ENOUGH), _say_of_site(mailbox, tuning)
-    scores = by_own * regression.left_out + by_site * mailbox.site_scores
-    scores += tuning.pooling * tally.left_out(mail)
+    by_site = _say_of_site(mailbox, tuning)
+    scores = regression.left_out + by_site * mailbox.site_scores + tuning.pooling * tally.left_out(mail)
     cut = _cut(mailbox, scores, spam, ham, narrowness, tuning)
 
-    own_line = line_through(cut - by_own * regression.bias, by_site, by_own, tuning.pooling)
+    own_line = line_through(cut - regression.bias, by_site, 1, tuning.pooling)
     say = size / (size + GRADUAL)
     line = Line(*(float(old + say * (new - old)) for old, new in zip(mailbox.line, own_line, strict=True)))
     log_odds = DEFAULT_CUT + SLOPE * (scores - cut)
@@ -89,13 +92,7 @@ def _cut(
 ) -> float:
     """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
     care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
-    # Read spam would raise the cut, and so let more spam through to be read.
-    middle = quantile(scores, ham, 0.5)
-    is_stray = mailbox.is_merely_read & (scores > middle + STRAY * (quantile(scores, ham, 0.75) - middle))
-    cut = (
-        cut_between(scores, spam, ham * ~is_stray, tuning.margin + care * tuning.more_margin)
-        + care * tuning.caution
-    )
+    cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
     spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
         cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing

@@ -1,8 +1,11 @@
 """How much each of a mailbox's messages counts as spam and as ham.
 
 Folders say it for most mail. Where they say little, the rest is guessed: first by the site's regression,
-then by what the other messages teach the pools. Doubtful mail counts as neither.
+then by what the other messages teach the pools. Doubtful mail counts as neither. Where the folders hold
+both classes, the model that this gives has a second guess.
 """
+
+import numpy as np
 
 from milterd.core.arrays import Floats, Mask
 from milterd.core.models.default.cut import quantile
@@ -44,6 +47,21 @@ def guess(mailbox: Mailbox, tuning: Tuning) -> tuple[Floats, Floats]:
         tally = mailbox.tally(spam, ham, tuning._replace(spam_prior=4 * tuning.spam_prior))
         spam, ham = counts_by(anchor * by_site + (1 - anchor) * tally.left_out(mailbox.mail))
     return spam, ham
+
+
+def guess_again(
+    mailbox: Mailbox, spam: Floats, ham: Floats, margins: Floats, tuning: Tuning
+) -> tuple[Floats, Floats]:
+    """From how far above the cut a first fit puts each message, without that message's own help.
+
+    So spam that only just got through is learned, though its reader deleted it, or read it and left it.
+    """
+    is_suspect = margins > tuning.suspect_above
+    is_clear = margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99))
+    return (
+        np.maximum(spam, mailbox.is_open & is_suspect & (ham == 0)),
+        np.maximum(ham, mailbox.is_open & is_clear & (spam == 0)) * ~(mailbox.is_merely_read & is_suspect),
+    )
 
 
 def _by_site(mailbox: Mailbox) -> Floats:

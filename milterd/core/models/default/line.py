@@ -31,7 +31,3 @@ def pooled(spam_pool: Real, ham_pool: Real) -> Real:
     ratio = (spam_pool + SLACK) / (ham_pool + SLACK)
     logs: Real = math.log(ratio) if isinstance(ratio, float) else np.log(ratio)  # numpy is slow on one number
     return logs
-
-
-def sigmoid(values: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(values / 2)

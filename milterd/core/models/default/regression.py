@@ -1,7 +1,8 @@
 """Ridge regression from a message's terms to its target, in numpy.
 
-It is solved for one coefficient a message, by conjugate gradients. So each message's pull on its own
-score is known, and taking that out gives the score that new mail like it would get (Jaakkola and Haussler).
+It takes a few steps of conjugate gradients on the weights (Hestenes and Stiefel), and each lowers the error.
+The weights are kept as one pull for each message. So a message's pull on its own score is known, and taking
+that out gives the score that new mail like it would get (Jaakkola and Haussler).
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from milterd.core.arrays import Floats
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.tuning import Tuning
+from milterd.core.text.terms import Kind, before
 
 
 class Regression(NamedTuple):
@@ -28,23 +30,23 @@ def regress(
     """
     rarities = (-np.log(frequencies)) ** (2 * tuning.rarity)
     scales = (rarities / np.average(rarities, weights=frequencies)).astype(np.float32)
+    # A common word says little, but a common sign may say much.
+    signs = slice(len(before(Kind.SIGN, mail.terms)), None)
+    scales[signs] = tuning.sign * (1 - frequencies[signs])
 
     def weights_of(pulls: Floats) -> Floats:
         return mail.sum_by_term(pulls / mail.lengths) * scales
 
-    own = mail.sum_by_message(scales) / mail.lengths**2
-    penalties = tuning.penalty / np.maximum(counts, 1e-9)
-    pulls, scores, errors = np.zeros(len(counts)), np.zeros(len(counts)), targets
-    direction = errors / (own + penalties)
-    remaining = float(errors @ direction)
+    pulls, scores, direction, change = np.zeros((4, len(counts)))
+    previous = 1.0
     for _ in range(tuning.steps):
-        if remaining < 1e-6:
+        descent = counts * (targets - scores) - tuning.penalty * pulls
+        effect = mail.sum_by_message(weights_of(descent)) / mail.lengths + bias * descent.sum()
+        if (remaining := float(descent @ effect)) < 1e-9:
             break
-        change = mail.sum_by_message(weights_of(direction)) / mail.lengths + bias * direction.sum()
-        effect = change + penalties * direction
-        step = remaining / float(direction @ effect)
-        pulls, scores, errors = pulls + step * direction, scores + step * change, errors - step * effect
-        descent = errors / (own + penalties)
-        previous, remaining = remaining, float(errors @ descent)
-        direction = descent + remaining / previous * direction
+        carried, previous = remaining / previous, remaining
+        direction, change = descent + carried * direction, effect + carried * change
+        step = remaining / float(change @ (counts * change + tuning.penalty * direction))
+        pulls, scores = pulls + step * direction, scores + step * change
+    own = mail.sum_by_message(scales) / mail.lengths**2
     return Regression(weights_of(pulls), bias * float(pulls.sum()), scores - pulls * own)

@@ -10,7 +10,7 @@ from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
 from milterd.core.models.default.cut import LOWEST_CUT, cut_between, line_through, quantile
 from milterd.core.models.default.incidence import Incidence, incidence_of
-from milterd.core.models.default.lessons import SPAM, learnable, without_padding
+from milterd.core.models.default.lessons import SPAM, learnable, with_even_signs, without_padding
 from milterd.core.models.default.line import Line
 from milterd.core.models.default.pools import Prior, Tally, rates_of
 from milterd.core.models.default.regression import regress
@@ -32,6 +32,7 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = 
     ham = sum(lesson.weight for lesson in lessons if lesson.evidence not in SPAM)
     if not (scarcer := min(spam, ham)):
         return starter
+    messages = with_even_signs(lessons, messages)
     pairs = zip(lessons, messages, strict=True)
     wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []

@@ -8,32 +8,37 @@ from typing import NamedTuple
 
 class Tuning(NamedTuple):
     # The regression.
-    penalty: float = 0.12
+    penalty: float = 0.2
     rarity: float = 1.2  # the power of a term's inverse document frequency
+    sign: float = 1  # how free a sign's weight is, beside an average word's
     steps: int = 8
 
     # The pools. All three are in messages.
     floor: float = 0.06  # added to each term's count in both classes
-    spam_prior: float = 100  # what the site's rates count for in a mailbox
+    spam_prior: float = 80  # what the site's rates count for in a mailbox
     ham_prior: float = 15
 
     # What the pools' log ratio and the site's regression count for, beside the mailbox's regression.
-    pooling: float = 0.12
-    site_least: float = 0.12
+    pooling: float = 0.135
+    site_least: float = 0.2
     site_most: float = 0.7
 
     # What raises the cut.
-    margin: float = 0.15  # for each unit by which the ham's edge lies above its median
-    more_margin: float = 0.35  # these two apply in full where little of the mail is known to be spam
-    caution: float = 0.1
+    margin: float = 0.14  # for each unit by which the ham's edge lies above its median
+    more_margin: float = 0.33  # these two apply in full where little of the mail is known to be spam
+    caution: float = 0.13
 
-    example: float = 0.3  # what an example of wanted mail counts for, in messages
+    example: float = 0.1  # what an example of wanted mail counts for, in messages
 
     # On the scale of the pools' log ratio: what is guessed, and which labels are not taken at their word.
     spam_above: float = 1.5
     ham_below: float = -1.2
     doubted_above: float = 2.0
     padded_below: float = -0.3
+
+    # In log odds from the cut: the second guess.
+    suspect_above: float = -1
+    clear_below: float = -2.2
 
 
 TUNING = Tuning()
