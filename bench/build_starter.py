@@ -19,8 +19,8 @@ from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
 MAX_BYTES = 2_000_000  # twice as much gains under a point
-# Rare words carry over to other people's mail better than common ones, and a build has time for more steps.
-STARTER_TUNING = TUNING._replace(rarity=1.5, steps=20)
+# Rare words and a looser fit carry over better to other people's mail, and a build has time for more steps.
+STARTER_TUNING = TUNING._replace(rarity=1.5, penalty=1, steps=20)
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 """Where the starter's mail comes from, and how much each message counts. docs/starter.md has the credits.
 
-The starter learns only the text, the links, and tricks such as hidden text. The headers of collected mail
-tell which collection it is from, and so would its charset, its attachments, and numbers such as the year.
+The starter learns only the text, the links, tricks such as hidden text, and some signs. The headers of
+collected mail tell which collection it is from, and so would its charset, its attachments, and numbers
+such as the year.
 """
 
 import re
@@ -18,18 +19,27 @@ from bench.starter.mail import Mail
 from bench.starter.packages import PACKAGES
 from bench.starter.written import written_mail
 from milterd.core.arrays import Terms
+from milterd.core.delivery import Delivery
 from milterd.core.evidence import Evidence
 from milterd.core.models import default
 from milterd.core.models.types import Lesson
+from milterd.core.senders.signs import sign_names
+from milterd.core.settings import Settings
 from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Message
-from milterd.core.text.reading import read_message
+from milterd.scoring.reading import read_deliveries
 
 CACHE = Path.home() / ".cache" / "milterd-starter"
 # Real spam in other languages than English counts for less. Phishing copies real notices word for word,
 # and there are no real notices in those languages to set against it.
 UNMATCHED_SPAM = 0.25
 WRAPPER_TRAITS = ("charset ", "part ", "file ")
+# The other signs are common in personal mail and machines' notices, few of which are here with their headers.
+LEARNED_SIGNS = {
+    *("subject in capitals", "subject starts with a symbol", "disguised subject", "gap in subject"),
+    *("few words and a link", "links to one domain", "link to a new top level"),
+    *("from a new top level", "disguised name", "replies go to a free provider"),
+}
 NUMBER = re.compile(r"\b\d+\b")
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
@@ -79,7 +89,7 @@ SOURCES = {
     "notices": Source(_corpus("today/bare/ham/notices/*"), 5, is_example=True),
     "receipts": Source(_corpus("today/bare/ham/receipts/*"), 5, is_example=True),
     "templates": Source(_corpus("today/bare/ham/templates/*"), 5, is_example=True),
-    "written": Source(lambda _: written_mail(), 12, is_example=True, parts=4),
+    "written": Source(lambda _: written_mail(), 6, is_example=True, parts=4),
     **{
         name: Source(lambda _, package=package: package.mail(CACHE), 0.08, is_example=True)
         for name, package in PACKAGES.items()
@@ -98,11 +108,13 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
     source, samples = SOURCES[name], []
     wanted = Evidence.KEPT if source.is_example else Evidence.TAUGHT_HAM
     for mail in source.mail_in(corpora):
-        message = read_message(mail.raw)
-        message = message._replace(links=[*message.links, *mail.links])
+        [reading] = read_deliveries([Delivery(mail.raw)], Settings())
+        message = reading.message._replace(links=[*reading.message.links, *mail.links])
+        message = message._replace(signs=sign_names(message, reading.sender))
+        signs = [sign for sign in message.signs if sign.removeprefix("sign:") in LEARNED_SIGNS]
         subject, text = (NUMBER.sub(" ", each) for each in (message.subject, message.body))
         tricks = [trait for trait in message.traits if not trait.startswith(WRAPPER_TRAITS)]
-        terms = default.terms(Message(subject, text, links=message.links, traits=tricks))
+        terms = default.terms(Message(subject, text, links=message.links, traits=tricks, signs=signs))
         language = mail.language or (_language_of(message) if source.weight else "")
         is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
