@@ -31,6 +31,7 @@ FEWEST = 10  # messages of a class, below which a mailbox may only amend the sit
 BIAS = 0.15
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
+STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -92,7 +93,11 @@ def _cut(
 ) -> float:
     """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
     care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
-    cut = cut_between(scores, spam, ham, tuning.margin + care * tuning.more_margin) + care * tuning.caution
+    # Read spam would raise the cut, and so let more spam through to be read.
+    middle = quantile(scores, ham, 0.5)
+    is_stray = mailbox.is_merely_read & (scores > middle + STRAY * (quantile(scores, ham, 0.75) - middle))
+    cut = cut_between(scores, spam, ham * ~is_stray, tuning.margin + care * tuning.more_margin)
+    cut += care * tuning.caution
     spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
         cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing
