@@ -221,3 +221,10 @@ def test_a_sign_tells_spam_from_the_mail_that_it_copies(site):
     taught = [Lesson(default.terms(x), Evidence.KEPT) for x in ham[:40]]
     personal = fitted(site, taught, [Lesson(default.terms(x), Evidence.JUNKED) for x in spam[:40]])
     assert odds(site, personal, spam[40:]).mean() > odds(site, personal, ham[40:]).mean() + 3
+
+
+def test_much_read_spam_does_not_raise_the_cut_into_the_spam(site):
+    spam = messages("loans", 200)
+    read = lessons(messages("garden", 200) + spam[:45], Evidence.READ)
+    personal = fitted(site, read, lessons(spam[50:150], Evidence.FILTERED))
+    assert flagged(site, personal, spam[150:]) == 1

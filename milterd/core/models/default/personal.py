@@ -46,7 +46,7 @@ def _gains(fit: Fit, mailbox: Mailbox) -> Floats:
     """What keeping each term is worth: more the commoner it is, and the more wrong it would be without."""
     in_pools = np.abs(np.log(fit.risks / mailbox.risks_by(fit.prior)))
     errors = fit.line.own * np.abs(fit.weights) + 0.15 * fit.line.pools * in_pools
-    gains: Floats = mailbox.mail.sum_by_term(fit.counts) ** 0.7 * errors
+    gains: Floats = mailbox.mail.sum_by_term(fit.counts) ** 0.4 * errors
     return gains
 
 
