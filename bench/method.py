@@ -31,7 +31,7 @@ REMOVALS = {
     "the pools": {"pooling": 1e-9},
     "the site's regression": {"site_least": 0, "site_most": 0},
     "the site's rates in the pools": {"spam_prior": 1e-9, "ham_prior": 1e-9},
-    "the examples of wanted mail": {"example": 1e-9},
+    "the examples of wanted mail": {"example": 1e-9, "general_example": 1e-9},
     "the second guess": {"suspect_above": np.inf, "clear_below": -np.inf},
     "the signs' free weights": {"sign": 0},
     "leaving padding unlearned": {"padded_below": -np.inf},

@@ -72,7 +72,7 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
 def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tuning: Tuning) -> Fit:
     """Narrow ham says little about what else the user may want, so the site's examples count for more."""
     mail, size = mailbox.mail, int(mailbox.is_own.sum())
-    examples = ~mailbox.is_own * tuning.example
+    examples = ~mailbox.is_own * np.where(mailbox.is_general, tuning.general_example, tuning.example)
     tally = mailbox.tally(spam, ham + narrowness * examples, tuning)
     counts = spam + ham + (narrowness + 1 / 3) * examples
     regression = regress(mail, np.where(spam > 0, 1.0, -1.0), counts, mailbox.frequencies(), tuning, BIAS)

@@ -29,6 +29,7 @@ class Mailbox(NamedTuple):
     site_scores: Floats  # from its regression
     # By message.
     is_own: Mask
+    is_general: Mask  # one of the starter's examples
     is_spam: Mask
     is_ham: Mask
     is_open: Mask  # without a label
@@ -74,6 +75,7 @@ def mailbox_of(site: Model, lessons: Sequence[Lesson], messages: Sequence[Terms]
         rows,
         scores,
         is_own,
+        ~is_own & (np.arange(len(evidence)) < len(lessons) + site.values.get("general", 0)),
         is_spam,
         is_own & ~is_spam & ~is_open,
         is_open,

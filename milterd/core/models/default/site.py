@@ -36,9 +36,9 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = 
     pairs = zip(lessons, messages, strict=True)
     wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []
-    lessons += [Lesson(terms, Evidence.KEPT, tuning.example) for terms in general]
+    lessons += [Lesson(terms, Evidence.KEPT, tuning.general_example) for terms in general]
     site = _fitted(lessons, messages + general, MAX_TERMS, True, tuning)
-    site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1])
+    site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1], general=len(general))
     if starter and scarcer < SITE_MINIMUM:
         return _blended(site, starter, scarcer / SITE_MINIMUM).model(rests_on_starter=True)
     return site.model()
@@ -51,7 +51,7 @@ def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNI
     wanted = [terms for x, terms in pairs if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
     room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
     site = _fitted(lessons, messages, room // table.ROW_BYTES, False, tuning)
-    return site._replace(wanted=wanted).model(indexed=False, rests_on_starter=True)
+    return site._replace(wanted=wanted, general=len(wanted)).model(indexed=False, rests_on_starter=True)
 
 
 def recalibrated(site: Model, slope: float, shift: float) -> Model:
@@ -106,4 +106,5 @@ def _blended(site: Site, starter: Model, share: float) -> Site:
         Prior(*starter.values["prior"]),
         Line(*starter.values["line"]),
         site.wanted,
+        site.general,
     )

@@ -35,6 +35,7 @@ class Site(NamedTuple):
     prior: Prior
     line: Line
     wanted: Sequence[Terms]
+    general: int = 0  # how many of those, from the first, are the starter's
 
     def model(self, indexed: bool = True, rests_on_starter: bool = False) -> Model:
         """Adds rows of zeros at both ends, for unknown terms. Half precision is enough."""
@@ -48,7 +49,7 @@ class Site(NamedTuple):
         if indexed and (index := index_of(self.terms)):
             arrays["factors"], arrays["slots"] = index
         values = {"summary": tuple(self.summary), "prior": tuple(self.prior), "line": tuple(self.line)}
-        return Model("default", values, arrays, rests_on_starter)
+        return Model("default", {**values, "general": self.general}, arrays, rests_on_starter)
 
 
 def summary_of(site: Model) -> Summary:

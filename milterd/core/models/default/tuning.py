@@ -28,7 +28,9 @@ class Tuning(NamedTuple):
     more_margin: float = 0.33  # these two apply in full where little of the mail is known to be spam
     caution: float = 0.13
 
-    example: float = 0.1  # what an example of wanted mail counts for, in messages
+    # What an example of wanted mail counts for, in messages.
+    example: float = 0.5  # of the site's own mail
+    general_example: float = 0.1  # of the starter's, which are many
 
     # On the scale of the pools' log ratio: what is guessed, and which labels are not taken at their word.
     spam_above: float = 1.5
