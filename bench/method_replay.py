@@ -57,11 +57,10 @@ class Trial(NamedTuple):
     every: int = 1  # nights
     tuning: Tuning = TUNING
     overlay_bytes: int = LIMITS.overlay_bytes
-    seed: int = 1  # of what the users do
 
 
 def replay(site: Site, habits: Habits, trial: Trial) -> Iterator[Verdict]:
-    chance, ledgers = random.Random(trial.seed), [Ledger({}, {}, {}) for _ in site.mailboxes]
+    chance, ledgers = random.Random(1), [Ledger({}, {}, {}) for _ in site.mailboxes]
     shared, personal = trial.starter, [None] * len(ledgers)
     for day in range(DAYS):
         acts = []

@@ -51,8 +51,7 @@ def _described(message: Message, sender: Sender, settings: Settings) -> Message:
     is_flagged = f"{settings.header_prefix}-flag".lower() in sender.header
     if (subject := untagged(message.subject, _tags_in(settings) if is_flagged else ())) != message.subject:
         message = message._replace(subject=subject, tag=message.subject.removesuffix(subject))
-    origin, signs = origin_names(sender, message.links), sign_names(message, sender)
-    return Message(*message[:-3], origin, signs, message.tag)
+    return message._replace(origin=origin_names(sender, message.links), signs=sign_names(message, sender))
 
 
 def _tags_in(settings: Settings) -> list[str]:

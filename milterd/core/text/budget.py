@@ -31,10 +31,7 @@ class Budget:
 
     def pay(self, work: float) -> None:
         """For a reader that has nothing cheaper to do instead."""
-        self.left -= work
-        if self.left < self._give_up_below:
-            raise TooSlowError
-        if self.left < 0:
+        if not self.spend(work):
             raise OutOfWorkError
 
     def grant(self, wanted: int, work_each: float) -> int:

@@ -48,8 +48,13 @@ class Site(NamedTuple):
         }
         if indexed and (index := index_of(self.terms)):
             arrays["factors"], arrays["slots"] = index
-        values = {"summary": tuple(self.summary), "prior": tuple(self.prior), "line": tuple(self.line)}
-        return Model("default", {**values, "general": self.general}, arrays, rests_on_starter)
+        values = {
+            "summary": tuple(self.summary),
+            "prior": tuple(self.prior),
+            "line": tuple(self.line),
+            "general": self.general,
+        }
+        return Model("default", values, arrays, rests_on_starter)
 
 
 def summary_of(site: Model) -> Summary:
