@@ -70,6 +70,9 @@ def test_check_on_standard_input_explains_and_imports_nothing_heavy(site):
     imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
     assert "lmdb" in imported
     assert not imported & {"xopen", "tqdm", "multiprocessing", "milterd.learning.learner"}
+    assert {name for name in imported if name.startswith("milterd.learning.")} == {
+        "milterd.learning.parallel"
+    }
 
 
 def test_a_message_learned_twice_counts_once(site):
