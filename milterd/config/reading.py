@@ -12,8 +12,9 @@ from milterd.core.errors import MilterdError
 from milterd.core.models import METHODS
 from milterd.core.settings import Settings
 
-KEY = re.compile(r"""[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*'""")
-STATEMENT = re.compile(rf"\s*(\[*)\s*((?:{KEY.pattern})(?:\s*\.\s*(?:{KEY.pattern}))*)\s*[=\]]")
+# Compiled on first use, since only a mistake needs them.
+KEY = r"""[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*'"""
+STATEMENT = rf"\s*(\[*)\s*((?:{KEY})(?:\s*\.\s*(?:{KEY}))*)\s*[=\]]"
 
 
 def read_config(path: str, defaults: Settings, warn: Warn, strict: bool) -> Settings:
@@ -66,8 +67,8 @@ def _line_of(place: Place, text: str) -> int:
     """tomllib keeps no positions, so look for the first line that names the key or a value around it."""
     table: Place = ()
     for number, line in enumerate(text.split("\n"), 1):
-        if statement := STATEMENT.match(line):
-            is_header, keys = statement[1], tuple(map(_unquoted, KEY.findall(statement[2])))
+        if statement := re.match(STATEMENT, line):
+            is_header, keys = statement[1], tuple(map(_unquoted, re.findall(KEY, statement[2])))
             table, keys = (keys, keys) if is_header else (table, table + keys)
             if keys[: len(place)] == place or (not is_header and place[: len(keys)] == keys):
                 return number

@@ -24,7 +24,7 @@ _SENDERS_OWN = frozenset(("from", "to", "subject", "date", "message-id"))
 _QUOTED_OR_COMMENT = re.compile(r'"(?<!\\")(?:[^"\\]++|\\.)*+"|\((?<!\\\()(?:[^()\\]++|\\.)*+\)', re.DOTALL)
 _PLAIN_QUOTED = re.compile(r'"[\w.@+-]*"')
 _AUTHSERV_ID = re.compile(r"\s*([^\s;/]+)")
-_RESULT = re.compile(
+_RESULT = (  # compiled on first use, since not every site has checkers
     r";\s*+(spf|dkim|dmarc|arc|none)(?:(?:/1)?\s*+=\s*+(\w++)|\s*+$)"
     r"(?:(?:\s++[^\s;]++)*?\s++(?:smtp\.mailfrom|header\.(?:d|i|from))\s*+=\s*+(?:[^\s;@]*+@)*+([\w.-]+))?"
 )
@@ -77,7 +77,7 @@ def _own_headers(fields: Sequence[Field], below: int, authserv_id: str) -> Itera
         if name == "authentication-results" and authserv_id in (value := value[:MAX_VALUE].lower()):
             value = _without_comments(value)
             if (found := _AUTHSERV_ID.match(value)) and found[1] == authserv_id:
-                yield _RESULT.findall(value)
+                yield re.findall(_RESULT, value)
                 count += 1
         elif index >= below and (name == "received" or name in _SENDERS_OWN):
             return

@@ -32,9 +32,8 @@ _MARKS = (
 _JAPANESE = ("iso2022_jp_ext", "euc-jp")
 _WIDE = ("utf-16", "utf_16", "utf-32", "utf_32")
 _WESTERN = frozenset(("", "us-ascii", "iso-8859-1", "iso-8859-15", "windows-1252"))
-_META = re.compile(
-    rb"""<(?:!--.*?(?:-->|\Z)|(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*+=\s*+["']?\s*+([\w:.-]{1,40}))""",
-    re.IGNORECASE | re.DOTALL,
+_META = (  # compiled on first use, since most pages have a label
+    rb"""(?is)<(?:!--.*?(?:-->|\Z)|(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*+=\s*+["']?\s*+([\w:.-]{1,40}))"""
 )
 
 
@@ -92,7 +91,7 @@ def page_charset(page: bytes, label: str) -> str:
     """The part's own label if it is known, or else the one in a `meta` tag or XML declaration."""
     if codec_for(label) or (page.isascii() and b"\x1b" not in page):
         return label
-    named = (name.decode().lower() for name in _META.findall(page, 0, 64 << 10) if name)
+    named = (name.decode().lower() for name in re.findall(_META, page[: 64 << 10]) if name)
     found = next(filter(codec_for, named), label)
     return "utf-8" if codec_for(found).startswith(_WIDE) else found
 

@@ -4,8 +4,9 @@ import re
 from typing import AnyStr
 
 BLOCK = 512
-_INVISIBLE = re.compile("[\xad\u034f\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]+")
-_LONG_GAP = re.compile(r"(\s{40})\s++")
+# Compiled on first use, since few texts are oversized.
+_INVISIBLE = "[\xad\u034f\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]+"
+_LONG_GAP = r"(\s{40})\s++"
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
@@ -36,9 +37,9 @@ def without_filler(text: str, limit: int) -> str:
         return text
     text = text.replace("\r", "").strip()
     if not text.isascii():
-        text = _INVISIBLE.sub("", text)
+        text = re.sub(_INVISIBLE, "", text)
     if " " * 40 in text or "\n" * 40 in text:
-        text = _LONG_GAP.sub(r"\1", text)
+        text = re.sub(_LONG_GAP, r"\1", text)
     if len(text) <= limit:
         return text
     blocks = (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))

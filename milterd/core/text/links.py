@@ -17,7 +17,7 @@ MAX_WRAPPERS = 3  # around one link
 
 _HOST = r"[^\s/\\?#:\"'<>&,;|()\[\]{}*=!$^`\0]"
 _IN_TEXT = re.compile(r"://[^\s\"<>]{3,2000}")
-_IN_CODE = re.compile(rb"://(?!www\.w3\.org/)[^\s\"'<>`]{3,2000}|aHR0c[\w+/]{7,400}")
+_IN_CODE = rb"://(?!www\.w3\.org/)[^\s\"'<>`]{3,2000}|aHR0c[\w+/]{7,400}"
 _BARE = re.compile(
     r"\.(?:(?<=[wW]{3}\.)(?=\w)|(?:com|net|org|info|biz|COM|NET|ORG)(?![\w@-])|[a-zA-Z]{2,24}+(?=/))"
 )
@@ -35,13 +35,13 @@ _MAY_WRAP = re.compile(
     r"[:%=/](?:(?<=:)/[/\w]|(?<=%)(?:3[aA]|25|2[fF]%2[fF])|(?<=/)amp/"
     r"|(?<==)(?:www\.|(?<=[?&]q=)|(?<=[?&]url=)|(?<=[?&]domain=)))"
 )
-_WRAPPED = re.compile(
-    r"(?:[=/?#*_;,]https?:[/\\]++|=//|/amp/(?:s/)?|/[cv]/s/|=(?=www\.)|[?&](?:url|domain|q)=(?=[\w-]++\.[a-z]))"
-    rf"(?:[^/\\?#\n@&]*+@)?({_HOST}++)",
-    re.IGNORECASE,
+# These three and _IN_CODE are compiled on first use, since few messages need them.
+_WRAPPED = (
+    r"(?i)(?:[=/?#*_;,]https?:[/\\]++|=//|/amp/(?:s/)?|/[cv]/s/|=(?=www\.)|[?&](?:url|domain|q)=(?=[\w-]++\.[a-z]))"
+    rf"(?:[^/\\?#\n@&]*+@)?({_HOST}++)"
 )
-_BASE64 = re.compile(r"aHR0c[\w+/-]{7,400}", re.ASCII)  # "http"
-_PROOFPOINT = re.compile(r"(?<=[?&]u=)https?-3A__[^&\n]*+")
+_BASE64 = r"(?a)aHR0c[\w+/-]{7,400}"  # "http"
+_PROOFPOINT = r"(?<=[?&]u=)https?-3A__[^&\n]*+"
 _NAME = re.compile(
     r"(?:[\w.-]|[\xad\u200b-\u200d\u2060\u3002\uff0e\uff61\u0300-\u036f\u0900-\u0eff\u24b6-\u24e9])++"
 )
@@ -68,7 +68,7 @@ def addresses_in(text: str) -> list[str]:
 
 def addresses_in_code(source: bytes) -> list[str]:
     """An attached page opens in a browser, where a script, a frame or a `meta` tag may lead anywhere."""
-    found = _IN_CODE.findall(source.replace(b"\\/", b"/"))[:MAX_ADDRESSES]
+    found = re.findall(_IN_CODE, source.replace(b"\\/", b"/"))[:MAX_ADDRESSES]
     return [
         f"/?{each.decode()}" if each.startswith(b"aHR0c") else each.decode("utf-8", "replace")
         for each in found
@@ -86,7 +86,7 @@ def hosts_of(addresses: Iterable[str]) -> list[str]:
     pieces = _AUTHORITY.split(lines)
     names, rests = pieces[1::2], "\n".join(pieces[::2])
     if _MAY_WRAP.search(rests) or "-3A" in rests or "aHR0c" in rests:
-        names += _WRAPPED.findall(_unwrapped(rests))
+        names += re.findall(_WRAPPED, _unwrapped(rests))
     hosts = [
         *dict.fromkeys(
             filter(None, map(_host_of, [name[-1000:] for name in _both_ends(names, 4 * MAX_LINKS)]))
@@ -104,12 +104,12 @@ def _both_ends(names: list[str], limit: int) -> list[str]:
 def _unwrapped(text: str) -> str:
     """With the escapes undone that hide where an address within an address begins and ends."""
     if "-3A__" in text:
-        text = _PROOFPOINT.sub(lambda found: found[0].replace("_", "/").replace("-", "%"), text)
+        text = re.sub(_PROOFPOINT, lambda found: found[0].replace("_", "/").replace("-", "%"), text)
     for _ in range(MAX_WRAPPERS):
         if "%" not in text:
             break
         text = _percent_decoded(text)
-    for encoded in _BASE64.findall(text)[:MAX_LINKS]:
+    for encoded in re.findall(_BASE64, text)[:MAX_LINKS]:
         data = encoded.replace("-", "+").replace("_", "/")
         text += "\n=" + binascii.a2b_base64(data + "A" * (-len(data) % 4)).decode("utf-8", "replace")
     return text
