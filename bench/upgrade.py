@@ -1,4 +1,4 @@
-"""The upgrade from the last release: how long mail and the models wait, and the errors before and after.
+"""The upgrade from store format 1: how long mail and the models wait, and the errors before and after.
 
 python -m bench.upgrade CORPUS_DIR
 """

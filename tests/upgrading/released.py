@@ -13,13 +13,14 @@ from tests.sites import Done
 from tests.spamd.clients import ask, request
 
 RELEASE = "794c3f1"  # 0.2.0: store format 1, hub schema 1
+OF_THIS_FORMAT = {"0.3.0": "dbdcf95", "0.4.0": "adf46a5"}
 COMMAND = (sys.executable, "-P", "-m", "milterd")
 
 
 @contextmanager
-def unpacked_release():
+def unpacked_release(commit=RELEASE):
     """The environment in which COMMAND is that release."""
-    archive = subprocess.run(["git", "archive", RELEASE, "milterd"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit, "milterd"], cwd=ROOT, capture_output=True)
     require(not archive.returncode, "the released commit", "clone the repository with its history")
     with open_directory() as path:
         subprocess.run(["tar", "-x", "-C", path], input=archive.stdout, check=True)

@@ -17,33 +17,25 @@ from milterd.store.records import is_outdated
 from milterd.store.state import read_all_packed_terms, terms_key
 from tests.servers.milter_client import MilterClient
 from tests.servers.process import open_directory
-from tests.sites import ANN, BOB, FLAGGED, message, messages
+from tests.sites import ANN, BOB, message, messages
 from tests.store.test_survival import launch, wait_to_be_alone
 from tests.upgrading.released import OldHost, judged
-
-RESCUED, TAUGHT = message("pills", 700), message("loans", 0)
-SAILING = message("sailing", 900)  # Ann wants such mail, and Bob does not
-PROBES = [message("work", 900), message("pills", 900), SAILING, RESCUED, TAUGHT]
-FOR_ANN = ["ham", "spam", "ham", "ham", "spam"]
+from tests.upgrading.two_mailboxes import (
+    FOR_ANN,
+    PROBES,
+    RESCUED,
+    SAILING,
+    TAUGHT,
+    assert_personal,
+    live_a_while,
+)
 
 
 @pytest.fixture(scope="module")
 def learned(released):
     with open_directory() as path:
         site = OldHost(path / "site", released)
-        site.train(messages("work", 60), messages("pills", 60))
-        ann, bob = site.maildir(ANN), site.maildir(BOB)
-        ann.fill(messages("sailing", 30) + messages("work", 30, 100), flags="S", days_old=30)
-        ann.fill(messages("pills", 30, 100), ".Junk")
-        bob.fill(messages("work", 30, 200), flags="S", days_old=30)
-        bob.fill(messages("sailing", 30, 100), ".Junk")
-        misfiled = ann.add(FLAGGED + RESCUED, ".Junk")
-        site.night()
-        ann.move(misfiled, "")
-        site.night()
-        site.train(spam=[TAUGHT], user=ANN)
-        assert site.verdicts(PROBES, ANN) == FOR_ANN
-        site.run("backup", site.path / "backup")
+        live_a_while(site)
         yield site
 
 
@@ -54,12 +46,6 @@ def site(learned, released, open_path):
     shutil.copytree(learned.store, site.store)
     site.template = learned.template
     return site
-
-
-def assert_personal(site):
-    rows = site.check(PROBES, ANN)
-    assert [(row["verdict"], row["model"]) for row in rows] == [(each, "personal") for each in FOR_ANN]
-    assert site.verdicts([SAILING], BOB) == ["spam"]
 
 
 def outdated(site):
