@@ -82,13 +82,14 @@ def _with_word(raw: bytes, word: bytes) -> bytes:
     return marked if found else b"Subject: %b\r\n%b" % (word, raw)
 
 
-def made_up(source: Sequence[Mail], size: int, count: int) -> list[Mail]:
-    """Different messages of about `size` bytes, ham and spam in turn, in the words of real ones."""
+def made_up(source: Sequence[Mail], size: int, count: int) -> Feed:
+    """So many new messages a round, of about `size` bytes: ham and spam in turn, in real ones' words."""
     chance, words = Random(size), {False: [], True: []}
     for mail in source[:600]:
         words[mail.is_spam] += re.findall(r"\b[A-Za-z]{1,15}\b", read_message(mail.raw).body)[:300]
-    kinds = islice(cycle((False, True)), count)
-    return [Mail(_composed(chance, words[is_spam], size), is_spam) for is_spam in kinds]
+    while True:
+        kinds = islice(cycle((False, True)), count)
+        yield [Mail(_composed(chance, words[is_spam], size), is_spam) for is_spam in kinds]
 
 
 def _composed(chance: Random, words: list[str], size: int) -> bytes:
@@ -100,7 +101,7 @@ def _composed(chance: Random, words: list[str], size: int) -> bytes:
         return " ".join(islice(running_text, length))
 
     message = EmailMessage(SMTP.clone(max_line_length=200))
-    message["From"], message["To"] = f"sender{chance.randrange(1000)}@example.org", "user@example.com"
+    message["From"], message["To"] = f"sender{chance.getrandbits(32)}@example.org", "user@example.com"
     message["Subject"], message["Date"] = phrase(5), "Mon, 06 Jan 2025 10:00:00 +0000"
     message["Message-ID"] = f"<{chance.getrandbits(64):x}@example.org>"
     text, length = "", size - 320 if size < 5000 else min(size * 0.3, MAX_TEXT)

@@ -120,7 +120,7 @@ def latency(bench: Workbench) -> None:
 
     with Daemon(bench.directory, store=store) as daemon:
         server = server_of(daemon)
-        transcripts = cycle(_recorded(server, made_up(bench.first.to_time, SIZE, DIFFERENT_MESSAGES)))
+        transcripts = cycle(_recorded(server, next(made_up(bench.first.to_time, SIZE, DIFFERENT_MESSAGES))))
         gc.freeze()  # a collection in the client would count as the server's delay
         os.sync()
         rate = float(np.median(rates := [full_load() for _ in range(bench.rounds)]))

@@ -96,8 +96,10 @@ def test_timed_mail_is_never_learned(corpus):
 
 
 @pytest.mark.parametrize("size", mail.SIZES.values())
-def test_made_up_mail_has_its_size(corpus, size):
-    ham, spam = mail.made_up(mail.load(corpus, str(corpus), 0).to_time, size, 2)
+def test_made_up_mail_has_its_size_and_is_new_in_each_round(corpus, size):
+    feed = mail.made_up(mail.load(corpus, str(corpus), 0).to_time, size, 2)
+    ham, spam = next(feed)
+    assert {ham, spam}.isdisjoint(next(feed))
     assert [len(ham.raw), len(spam.raw)] == pytest.approx([size, size], rel=0.1)
 
 

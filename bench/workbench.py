@@ -3,7 +3,6 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 
 from bench import mail, stores
@@ -35,12 +34,12 @@ class Workbench(ExitStack):
         return {name: mail.feed_of(corpus.to_time, count) for name, corpus in self.corpora.items()}
 
     def all_feeds(self) -> dict[str, Feed]:
-        """With the made-up mail, which is the same in each round."""
+        """With the made-up mail."""
         chosen, most = self.feeds(self.options.messages), self.options.messages
         for name, size in mail.SIZES.items():
             if name in self.options.mail:
                 count = max(min(most, BYTES_A_ROUND // size), FEWEST_MESSAGES)
-                chosen[name] = repeat(mail.made_up(self.first.to_time, size, count))
+                chosen[name] = mail.made_up(self.first.to_time, size, count)
         return {name: chosen[name] for name in self.options.mail}
 
     @cached_property
