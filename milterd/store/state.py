@@ -102,7 +102,8 @@ def unpack_status(record: bytes | memoryview | None) -> ModelStatus:
 
 def read_lesson_counts(transaction: Transaction) -> Iterator[tuple[bytes, Sequence[int]]]:
     """Every owner's `fit.counts`, in a third of the time that their whole statuses would take."""
-    return ((owner, unpack(record)[1][1]) for owner, record in transaction.items(Table.STATUSES))
+    fit, counts = ModelStatus._fields.index("fit"), Fit._fields.index("counts")
+    return ((owner, unpack(record)[fit][counts]) for owner, record in transaction.items(Table.STATUSES))
 
 
 def read_ledger(transaction: Transaction, owner: bytes) -> Ledger:
