@@ -2,6 +2,9 @@
 
 A message only joins a queue. If the disk is full or the writer falls behind, its entries are dropped
 and counted, and mail goes on.
+
+Scoring stands still while the writer runs Python, but not while it runs SQL. So the writer makes its
+rows a few at a time as the messages come, and leaves little but SQL to do when a batch is due.
 """
 
 import os
@@ -20,10 +23,11 @@ from milterd.history import database
 from milterd.history.entry import Action, Entry, storable
 from milterd.history.expiry import expire_some, limit_log
 from milterd.history.identifiers import MAX_ID
-from milterd.history.writing import ROWS_A_STATEMENT, add_entries
+from milterd.history.writing import ROWS_A_STATEMENT, Row, add_rows, rows_of
 
 PAUSE_SECONDS = 0.2  # between the turns of a long expiry
 BATCH_SECONDS = 0.9  # at least, between small batches: a commit costs as much as 30 entries
+MESSAGES_AT_ONCE = 32  # their rows take about as long as scoring one message
 EXPIRY_SECONDS = 60.0
 MAX_QUEUED = 20_000  # entries
 MAX_SUBJECT = 200
@@ -60,7 +64,9 @@ class Recorder:
         self.settings, self._dropped, self._report = settings, dropped, report
         self._clock = clock
         self._queue: deque[Judged] = deque()
+        self._batch: list[Row] = []
         self._queued = self._taken = 0  # entries; each is counted by one thread only
+        self._settled = 0  # of those taken: written or dropped
         self._is_stopping, self._wake = False, threading.Event()
         self._wake_at = 1  # so many waiting messages end the writer's sleep
         self._thread: threading.Thread | None = None
@@ -100,8 +106,8 @@ class Recorder:
 
     def _sleep(self) -> None:
         """Until there is work, since waking costs as much as two entries."""
-        seconds, self._wake_at = self._write_at - time.monotonic(), ROWS_A_STATEMENT
-        if seconds <= 0:
+        seconds, self._wake_at = self._write_at - time.monotonic(), MESSAGES_AT_ONCE
+        if seconds <= 0 and not self._batch:
             seconds, self._wake_at = max(self._expire_at - time.monotonic(), PAUSE_SECONDS), 1
         if len(self._queue) < self._wake_at:
             self._wake.wait(seconds)
@@ -109,26 +115,32 @@ class Recorder:
 
     def _work(self) -> None:
         while True:
-            batch: list[Entry] = []
             try:
-                while self._queue and len(batch) < ROWS_A_STATEMENT:
-                    batch += self._entries(*self._queue.popleft())
-                with database.explained(self.settings):
-                    self._write(batch)
-                    batch = []
-                    self._expire()
+                self._take()
+                is_due = self._is_stopping or time.monotonic() >= self._write_at
+                if is_due or len(self._batch) >= ROWS_A_STATEMENT:
+                    with database.explained(self.settings):
+                        self._write()
+                        self._expire()
             except Exception as error:
-                self._fail(error, len(batch))
-            if len(self._queue) < ROWS_A_STATEMENT and not (self._queue and self._is_stopping):
+                self._fail(error)
+            if len(self._queue) < MESSAGES_AT_ONCE and not (self._queue and self._is_stopping):
                 return
 
-    def _write(self, batch: list[Entry]) -> None:
-        if batch:
+    def _take(self) -> None:
+        """From the queue, until the batch is full."""
+        entries: list[Entry] = []
+        while self._queue and len(self._batch) + len(entries) < ROWS_A_STATEMENT:
+            entries += self._entries(*self._queue.popleft())
+        self._batch += rows_of(entries)
+
+    def _write(self) -> None:
+        if self._batch:
             self._write_at = time.monotonic() + BATCH_SECONDS
             with database.transaction(connection := self._connection()):
-                add_entries(connection, batch, bool(self.settings.hub))
-            self._since_expiry += len(batch)
-            self._problem = ""
+                add_rows(connection, self._batch, bool(self.settings.hub))
+            self._since_expiry += len(self._batch)
+            self._batch, self._settled, self._problem = [], self._taken, ""
 
     def _expire(self) -> None:
         if self._since_expiry < ROWS_A_STATEMENT and time.monotonic() < self._expire_at:
@@ -158,14 +170,14 @@ class Recorder:
             self._database.close()
         self._database = None
 
-    def _fail(self, error: Exception, lost: int) -> None:
+    def _fail(self, error: Exception) -> None:
         """An outage is logged once, however long it lasts."""
         self._close()
         problem = str(error) if isinstance(error, database.HistoryError) else repr(error)
         if problem != self._problem:
             self._report(problem)
-        self._problem = problem
-        self._dropped(lost)
+        self._dropped(self._taken - self._settled)
+        self._batch, self._settled, self._problem = [], self._taken, problem
 
     def _entries(
         self, at: int, envelope: Envelope, client: Client, heading: Heading, outcome: Outcome

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
 
 from milterd.history.database import Database
 from milterd.history.entry import Act, Case, Entry, packer, unpack_act
@@ -17,27 +18,44 @@ CLOCK_SKEW_SECONDS = 300  # between the host that judged and the one that saw th
 VERDICT, ACT = range(2)  # the kinds of record in the outbox
 
 
-def add_entries(database: Database, entries: Sequence[Entry], for_hub: bool) -> None:
+class Row(NamedTuple):
+    """An entry, with all that can be worked out ahead of the transaction."""
+
+    entry: Entry
+    record: bytes
+    words: str
+    tally: tuple[str, int, str] | None  # the domain, day and column that count it
+
+
+def rows_of(entries: Iterable[Entry]) -> list[Row]:
+    pack, rows = packer().pack, []
+    for entry in entries:
+        tally = None if entry.is_outgoing else (entry.domain, day_of(entry.id), COLUMN_OF[entry.action])
+        rows.append(Row(entry, pack(entry), words_of(entry), tally))
+    return rows
+
+
+def add_entries(database: Database, entries: Iterable[Entry], for_hub: bool) -> None:
+    add_rows(database, rows_of(entries), for_hub)
+
+
+def add_rows(database: Database, rows: Sequence[Row], for_hub: bool) -> None:
     """In the order of their ids, since FTS5 starts a new run at each step back."""
-    if not entries:
+    if not rows:
         return
+    entries, records, words, tallies = zip(*rows, strict=True)
+    ids = [entry.id for entry in entries]
     [(volume,)] = database.execute("SELECT max(number) FROM volumes WHERE is_closed IS NULL")
-    volume, pack = volume or start_volume(database, entries[0].id), packer().pack
-    records = [(entry.id, volume, pack(entry)) for entry in entries]
-    _insert(database, "OR IGNORE INTO verdicts (id, volume, entry)", records)
-    _insert(database, f"INTO keywords_{volume} (rowid, words)", [(e.id, words_of(e)) for e in entries])
+    volume = volume or start_volume(database, ids[0])
+    _insert(database, "OR IGNORE INTO verdicts (id, volume, entry)", [*zip(ids, repeat(volume), records)])
+    _insert(database, f"INTO keywords_{volume} (rowid, words)", [*zip(ids, words, strict=True)])
     database.execute(
         "UPDATE volumes SET last_id = max(last_id, ?), bytes = bytes + ? WHERE number = ?",
-        (entries[-1].id, sum(len(record) for _, _, record in records), volume),
+        (ids[-1], sum(map(len, records)), volume),
     )
-    received = (entry for entry in entries if not entry.is_outgoing)
-    add_to_days(database, Counter((e.domain, day_of(e.id), COLUMN_OF[e.action]) for e in received))
+    add_to_days(database, Counter(filter(None, tallies)))
     if for_hub:
-        pairs = zip(entries, records, strict=True)
-        _send(
-            database,
-            [(entry.owner, entry.time, VERDICT, record) for entry, (*_, record) in pairs],
-        )
+        _send(database, [(entry.owner, entry.time, VERDICT, record) for entry, record, _, _ in rows])
     _match_early_acts(database, entries)
 
 
