@@ -26,14 +26,14 @@ def read_stored(raws: Iterable[bytes], settings: Settings) -> list[Reading]:
 
 
 def example_from(reading: Reading, for_site: bool = False) -> Example:
-    """Only a mailbox learns who sent a message."""
+    """Only a mailbox learns who sent a message, and only its corrections go to the history."""
     message = reading.message
     return Example(
         identity_of(reading.delivery.content),
         reading.terms,
         b"" if for_site else reading.sender_record,
         message.headers.get("message-id", "").strip(),
-        message_id_of(message.fields),
+        "" if for_site else message_id_of(message.fields),
     )
 
 

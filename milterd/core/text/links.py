@@ -16,7 +16,7 @@ MAX_ADDRESSES = 2000  # that are looked at
 MAX_WRAPPERS = 3  # around one link
 
 _HOST = r"[^\s/\\?#:\"'<>&,;|()\[\]{}*=!$^`\0]"
-_IN_TEXT = re.compile(r"://[^\s\"<>]{3,2000}")
+_IN_TEXT = re.compile(r"(://[^\s\"<>]{3,2000})")
 _IN_CODE = rb"://(?!www\.w3\.org/)[^\s\"'<>`]{3,2000}|aHR0c[\w+/]{7,400}"
 _BARE = re.compile(
     r"\.(?:(?<=[wW]{3}\.)(?=\w)|(?:com|net|org|info|biz|COM|NET|ORG)(?![\w@-])|[a-zA-Z]{2,24}+(?=/))"
@@ -50,10 +50,8 @@ _NUMBER = re.compile(r"0x[\da-f]{0,8}|\d{1,20}", re.ASCII)
 
 def addresses_in(text: str) -> list[str]:
     """What clients turn into links: addresses, and also names like `www.shop.example` or `shop.com`."""
-    addresses = _IN_TEXT.findall(text)
-    if addresses:
-        text = _IN_TEXT.sub("", text)
-    end = 0
+    pieces = _IN_TEXT.split(text)
+    addresses, text, end = pieces[1::2], "".join(pieces[::2]), 0
     for dot in _BARE.finditer(text):
         at = dot.start()
         if at >= end and (before := _BARE_BEFORE.match(text[max(at - 201, 0) : at][::-1])):
@@ -77,28 +75,23 @@ def addresses_in_code(source: bytes) -> list[str]:
 
 def hosts_of(addresses: Iterable[str]) -> list[str]:
     """In order, each once, in punycode."""
-    distinct = [*dict.fromkeys(addresses)]
-    if not distinct:
+    if not (distinct := _both_ends(addresses, MAX_ADDRESSES)):
         return []
-    del distinct[MAX_ADDRESSES // 2 : -MAX_ADDRESSES // 2]
     joined = "\0".join(distinct).replace("\n", "").replace("\r", "").replace("\t", "")[: 256 << 10]
     lines = "\n" + joined.replace("\0", "\n") + "\n"
     pieces = _AUTHORITY.split(lines)
     names, rests = pieces[1::2], "\n".join(pieces[::2])
     if _MAY_WRAP.search(rests) or "-3A" in rests or "aHR0c" in rests:
         names += re.findall(_WRAPPED, _unwrapped(rests))
-    hosts = [
-        *dict.fromkeys(
-            filter(None, map(_host_of, [name[-1000:] for name in _both_ends(names, 4 * MAX_LINKS)]))
-        )
-    ]
-    return _both_ends(hosts, MAX_LINKS)
+    hosts = [_host_of(name[-1000:]) for name in _both_ends(names, 4 * MAX_LINKS)]
+    return _both_ends(filter(None, hosts), MAX_LINKS)
 
 
-def _both_ends(names: list[str], limit: int) -> list[str]:
-    names = [*dict.fromkeys(names)]
-    del names[limit // 2 : -limit // 2]
-    return names
+def _both_ends(names: Iterable[str], limit: int) -> list[str]:
+    """Each once."""
+    distinct = [*dict.fromkeys(names)]
+    del distinct[limit // 2 : -limit // 2]
+    return distinct
 
 
 def _unwrapped(text: str) -> str:

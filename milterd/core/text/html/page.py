@@ -77,7 +77,7 @@ def read_page(page: bytes, budget: Budget, runs_scripts: bool = False) -> Page:
     is_old = not _MODERN.match(page)
     is_whole = reader.read(tokens, is_old) and not rest
     shown, doubtful, unlikely, hidden = reader.texts
-    if is_whole and sum(map(len, doubtful)) > sum(map(len, shown)) and b"@media" in page:
+    if is_whole and doubtful and sum(map(len, doubtful)) > sum(map(len, shown)) and b"@media" in page:
         shown = _on_every_screen(tokens, is_old, reader, budget) or shown
     if rest:
         doubtful += (b" ", _roughly(rest, budget))
