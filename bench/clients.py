@@ -1,6 +1,7 @@
 """Clients that play mail to a server, one message at a time, and return which ones it flagged."""
 
 import re
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -69,12 +70,21 @@ def play_milter(
     mails: Sequence[Mail],
     kept: bool = False,
     recipients: Callable[[], Sequence[str]] = lambda: [USER],
+    pause: float = 0,
 ) -> list[bool]:
-    """On one `kept` connection, or on a new one for each message."""
+    """On one `kept` connection, or on a new one for each message, with a `pause` after each.
+
+    Nagle's algorithm is off. With it, rspamd would idle for 40 ms in each message and milterd not, and a
+    server that has idled needs more CPU.
+    """
     flagged = []
     for session in [mails] if kept else [[mail] for mail in mails]:
         with MilterClient(server.address) as client:
-            flagged += [is_flagged(server, client.send(_split(mail.raw), recipients())) for mail in session]
+            client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for mail in session:
+                flagged.append(is_flagged(server, client.send(_split(mail.raw), recipients())))
+                if pause:
+                    time.sleep(pause)
     return flagged
 
 

@@ -19,12 +19,25 @@ from bench.measuring import exit_after, parser_of, print_ratio_head
 from bench.speed_commands import check, start, train
 from bench.speed_latency import latency
 from bench.speed_postfix import postfix
-from bench.speed_servers import installed, lmtp, milter, pymilter, spamd, workers
+from bench.speed_servers import installed, lmtp, milter, paced, pymilter, spamd, workers
 from bench.workbench import Workbench
 
 ROWS = {
     row.__name__: row
-    for row in (milter, installed, pymilter, check, train, spamd, lmtp, start, latency, workers, postfix)
+    for row in (
+        milter,
+        paced,
+        installed,
+        pymilter,
+        check,
+        train,
+        spamd,
+        lmtp,
+        start,
+        latency,
+        workers,
+        postfix,
+    )
 }
 
 

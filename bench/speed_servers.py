@@ -18,6 +18,7 @@ UNIT = "CPU µs a message"
 CONNECTIONS = {"new connections": False, "kept connection": True}
 IN_FLIGHT = (1, 4)
 CLIENTS = (2, 4, 16)
+PAUSE_SECONDS = 0.05
 
 
 def _against_milter(
@@ -40,6 +41,16 @@ def _against_milter(
 def milter(bench: Workbench) -> None:
     with peers.rspamd(bench.directory / "rspamd", bench.to_learn) as rspamd:
         _against_milter(bench, rspamd, bench.all_feeds(), Target(least=5), IN_FLIGHT)
+
+
+def paced(bench: Workbench) -> None:
+    """At the pace of a busy site, where each message finds the CPU's caches cold."""
+    play = partial(play_milter, pause=PAUSE_SECONDS)
+    with peers.rspamd(bench.directory / "paced", bench.to_learn) as rspamd, bench.daemon() as daemon:
+        ways = {"theirs": (play, rspamd), "ours": (play, server_of(daemon))}
+        for name, feed in bench.feeds(bench.options.slow_messages).items():
+            what = f"rspamd / milter, new connections, {1 / PAUSE_SECONDS:g} messages a second"
+            print_ratio(what, name, UNIT, *costs_of(ways, feed, bench.rounds).values())
 
 
 def installed(bench: Workbench) -> None:

@@ -47,7 +47,7 @@ def test_speed_prints_every_row(corpus):
     require(find_spec("Milter"), "pymilter", "pip install pymilter")
     require_root("Postfix")
     sizes = ["--slow-messages=10", "--bulk=300", "--bulk-rounds=1"]
-    assert len(table("speed", corpus, "--mail", corpus, "100KB", *SMALL, *sizes)) == 34
+    assert len(table("speed", corpus, "--mail", corpus, "100KB", *SMALL, *sizes)) == 35
 
 
 def test_scale_prints_every_row(corpus):
