@@ -5,6 +5,7 @@ collected mail tell which collection it is from, and so would its charset, its a
 such as the year.
 """
 
+import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,7 @@ from milterd.core.senders.signs import sign_names
 from milterd.core.settings import Settings
 from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Message
+from milterd.core.text.terms import KIND_SHIFT, Kind
 from milterd.scoring.reading import read_deliveries
 
 CACHE = Path.home() / ".cache" / "milterd-starter"
@@ -41,13 +43,15 @@ LEARNED_SIGNS = {
     *("from a new top level", "disguised name", "replies go to a free provider"),
 }
 NUMBER = re.compile(r"\b\d+\b")
+# Of each source, since every mailbox's fit takes them in. Twice as many protect no better.
+EXAMPLES_A_LANGUAGE, ENGLISH_EXAMPLES = 24, 400
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
 
 class Source(NamedTuple):
     mail_in: Callable[[Path], Iterable[Mail]]  # given the directory of the corpora
     weight: float = 0  # of each message; with 0 it is only measured, and plays no part in the model
-    is_example: bool = False  # with a weight of 5 or more, every mailbox then learns its ham too
+    is_example: bool = False  # every mailbox learns some of its ham too
     parts: int = 1  # in how many parts it is held out. All of one sender's mail is in one part
 
 
@@ -85,13 +89,13 @@ SOURCES = {
     "consumer": Source(_corpus("today/bare/spam/consumer/*"), 1),
     "scams": Source(_corpus("today/bare/spam/scams/*"), 0.5),
     "letters": Source(_corpus("today/bare/ham/letters/*"), 1),
-    "bounces": Source(_corpus("today/bare/ham/bounces/*"), 0.5, is_example=True),
+    "bounces": Source(_corpus("today/bare/ham/bounces/*"), 0.5),
     "notices": Source(_corpus("today/bare/ham/notices/*"), 5, is_example=True),
     "receipts": Source(_corpus("today/bare/ham/receipts/*"), 5, is_example=True),
     "templates": Source(_corpus("today/bare/ham/templates/*"), 5, is_example=True),
     "written": Source(lambda _: written_mail(), 6, is_example=True, parts=4),
     **{
-        name: Source(lambda _, package=package: package.mail(CACHE), 0.08, is_example=True)
+        name: Source(lambda _, package=package: package.mail(CACHE), 0.08)
         for name, package in PACKAGES.items()
     },
     # The terms of these do not allow learning from them, or they are kept back as a check.
@@ -115,6 +119,7 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
         subject, text = (NUMBER.sub(" ", each) for each in (message.subject, message.body))
         tricks = [trait for trait in message.traits if not trait.startswith(WRAPPER_TRAITS)]
         terms = default.terms(Message(subject, text, links=message.links, traits=tricks, signs=signs))
+        terms = terms[terms >> KIND_SHIFT != Kind.SUBJECT]  # its words still count as text
         language = mail.language or (_language_of(message) if source.weight else "")
         is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
@@ -122,7 +127,20 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
         samples.append(
             Sample(name, _number_of(message) % source.parts, language, lesson, default.terms(message))
         )
-    return samples
+    return _with_fewer_examples(samples)
+
+
+def _with_fewer_examples(samples: Sequence[Sample]) -> list[Sample]:
+    """A random choice of each language's stay examples. The others are learned all the same."""
+    seen: Counter[str] = Counter()
+    fewer = list(samples)
+    for index in random.Random(0).sample(range(len(fewer)), len(fewer)):
+        sample = fewer[index]
+        if sample.lesson.evidence == Evidence.KEPT:
+            seen[sample.language] += 1
+            if seen[sample.language] > (ENGLISH_EXAMPLES if sample.language == "en" else EXAMPLES_A_LANGUAGE):
+                fewer[index] = sample._replace(lesson=sample.lesson._replace(evidence=Evidence.TAUGHT_HAM))
+    return fewer
 
 
 def _number_of(message: Message) -> int:

@@ -29,6 +29,7 @@ HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
 FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
+NSAY, PEDGE = 0, 0.2
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
 STRAY = 6.5  # times as far above the ham's median as its upper quartile is
@@ -77,7 +78,7 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
     counts = spam + ham + (narrowness + 1 / 3) * examples
     regression = regress(mail, np.where(spam > 0, 1.0, -1.0), counts, mailbox.frequencies(), tuning, BIAS)
 
-    by_site = _say_of_site(mailbox, tuning)
+    by_site = max(_say_of_site(mailbox, tuning), narrowness * NSAY * mailbox.is_on_starter)
     scores = regression.left_out + by_site * mailbox.site_scores + tuning.pooling * tally.left_out(mail)
     cut = _cut(mailbox, scores, spam, ham, narrowness, tuning)
 
@@ -105,7 +106,7 @@ def _cut(
         # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)
         missed = (spam @ (mailbox.log_odds_by_site() < DEFAULT_CUT)) / spam.sum()  # no worse than the starter
-        cut += protection * max(quantile(scores, spam, min(SPAM_EDGE, missed) + 1e-9) - cut, 0)
+        cut += protection * max(quantile(scores, spam, min(PEDGE, missed) + 1e-9) - cut, 0)
     return cut
 
 

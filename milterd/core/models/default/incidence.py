@@ -43,6 +43,10 @@ class Incidence(NamedTuple):
         by_term = by_term.astype(np.float32, copy=False)
         return np.concatenate([part.sum_entries(part.spread_terms(by_term)) for _, part in self.parts()])
 
+    def regressed(self, weights: Floats) -> Floats:
+        """Each message's score from a regression's weights."""
+        return self.sum_by_message(weights) / self.lengths
+
     def sum_by_term(self, by_message: Floats | Mask) -> Floats:
         sums, by_message = np.zeros(len(self.terms)), by_message.astype(np.float64, copy=False)
         for messages, part in self.parts():

@@ -63,7 +63,7 @@ def mailbox_of(site: Model, lessons: Sequence[Lesson], messages: Sequence[Terms]
     examples = table.wanted_of(site)
     mail = incidence_of([*messages, *examples])
     rows = table.rows_of(site, mail.terms)
-    scores = mail.sum_by_message(rows[:, table.WEIGHT]) / mail.lengths
+    scores = mail.regressed(rows[:, table.WEIGHT])
     evidence = np.array([lesson.evidence for lesson in lessons] + [-1] * len(examples))
     is_own, is_spam, is_open = evidence >= 0, np.isin(evidence, SPAM), np.isin(evidence, UNLABELLED)
     return Mailbox(

@@ -41,7 +41,7 @@ def regress(
     previous = 1.0
     for _ in range(tuning.steps):
         descent = counts * (targets - scores) - tuning.penalty * pulls
-        effect = mail.sum_by_message(weights_of(descent)) / mail.lengths + bias * descent.sum()
+        effect = mail.regressed(weights_of(descent)) + bias * descent.sum()
         if (remaining := float(descent @ effect)) < 1e-9:
             break
         carried, previous = remaining / previous, remaining

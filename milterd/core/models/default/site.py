@@ -1,11 +1,12 @@
 """Fits the site's model to labelled mail: each term's rates for the two pools, and a regression."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from milterd.core.arrays import Terms
-from milterd.core.evidence import Evidence
+from milterd.core.evidence import TAUGHT, Evidence
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
 from milterd.core.models.default.cut import LOWEST_CUT, cut_between, line_through, quantile
@@ -17,40 +18,48 @@ from milterd.core.models.default.regression import regress
 from milterd.core.models.default.table import Site, Summary
 from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.models.types import Lesson, Model
+from milterd.core.text.terms import distinct
 
 MAX_TERMS = 500_000  # 5 MB, and 10 for their index
 EXAMPLES, LONGEST_EXAMPLE = 300, 500  # messages and terms: every mailbox's fit takes them in
-EXAMPLE_WEIGHT = 5  # of a starter's lesson that is kept as an example
+STARTER_SAY = (0, SITE_MINIMUM, 500, 2000), (1, 0.55, 0.25, 0)  # by the labels of the scarcer class
 POOLING, FLOOR = 0.05, 0.3  # as in Tuning, which has a mailbox's
 CAUTION = 0.1  # a stranger's ham is less like the site's than the site's own is
 
 
+class Adviser(NamedTuple):
+    """The starter, and its share in the site's weights and rates."""
+
+    model: Model
+    say: float
+
+
 def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = TUNING) -> Model | None:
-    """With enough of both classes, nothing stays of the starter but its examples of wanted mail."""
+    """The starter's say fades as the labels grow. Its examples of wanted mail stay."""
     lessons, messages = learnable(lessons)
-    spam = sum(lesson.weight for lesson in lessons if lesson.evidence in SPAM)
-    ham = sum(lesson.weight for lesson in lessons if lesson.evidence not in SPAM)
-    if not (scarcer := min(spam, ham)):
+    if not (labels := _of_scarcer_class(lessons)):
         return starter
+    taught = _of_scarcer_class([lesson for lesson in lessons if lesson.evidence in TAUGHT])
+    say = min(float(np.interp(labels, *STARTER_SAY)), max(1 - taught / SITE_MINIMUM, 0))
     messages = with_even_signs(lessons, messages)
     pairs = zip(lessons, messages, strict=True)
     wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []
     lessons += [Lesson(terms, Evidence.KEPT, tuning.general_example) for terms in general]
-    site = _fitted(lessons, messages + general, MAX_TERMS, True, tuning)
+    adviser = Adviser(starter, say) if starter and say else None
+    site = _fitted(lessons, messages + general, MAX_TERMS, True, tuning, adviser)
     site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1], general=len(general))
-    if starter and scarcer < SITE_MINIMUM:
-        return _blended(site, starter, scarcer / SITE_MINIMUM).model(rests_on_starter=True)
+    if starter and labels < SITE_MINIMUM:
+        return _on_line_of(starter, site).model(rests_on_starter=True)
     return site.model()
 
 
 def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNING) -> Model:
-    """Needs both classes. Its examples of wanted mail are the lessons that are KEPT and weigh at least 5."""
+    """Needs both classes. The lessons that are KEPT become its examples of wanted mail."""
     lessons, messages = learnable(lessons)
-    pairs = zip(lessons, messages, strict=True)
-    wanted = [terms for x, terms in pairs if x.evidence == Evidence.KEPT and x.weight >= EXAMPLE_WEIGHT]
+    wanted = [terms for x, terms in zip(lessons, messages, strict=True) if x.evidence == Evidence.KEPT]
     room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
-    site = _fitted(lessons, messages, room // table.ROW_BYTES, False, tuning)
+    site = _fitted(lessons, messages, room // table.ROW_BYTES, False, tuning, None)
     return site._replace(wanted=wanted, general=len(wanted)).model(indexed=False, rests_on_starter=True)
 
 
@@ -62,8 +71,18 @@ def recalibrated(site: Model, slope: float, shift: float) -> Model:
     )
 
 
+def _of_scarcer_class(lessons: Sequence[Lesson]) -> float:
+    spam = sum(lesson.weight for lesson in lessons if lesson.evidence in SPAM)
+    return min(spam, sum(lesson.weight for lesson in lessons if lesson.evidence not in SPAM))
+
+
 def _fitted(
-    lessons: Sequence[Lesson], messages: Sequence[Terms], max_terms: int, is_capped: bool, tuning: Tuning
+    lessons: Sequence[Lesson],
+    messages: Sequence[Terms],
+    max_terms: int,
+    is_capped: bool,
+    tuning: Tuning,
+    adviser: Adviser | None,
 ) -> Site:
     is_spam = np.array([lesson.evidence in SPAM for lesson in lessons], np.bool_)
     counts = np.array([lesson.weight for lesson in lessons], float)
@@ -84,27 +103,30 @@ def _fitted(
     # Few labels give timid scores. Stretched, those of typical new mail are 2 apart on every site.
     gap = quantile(regression.left_out, spam, 0.5) - quantile(regression.left_out, ham, 0.5)
     stretch = 2 / max(gap, 0.6)
-    scores = stretch * regression.left_out + POOLING * tally.left_out(mail)
+    scores = stretch * regression.left_out
+    if adviser:
+        scores += adviser.say * (
+            mail.regressed(table.rows_of(adviser.model, mail.terms)[:, table.WEIGHT]) - scores
+        )
+    scores += POOLING * tally.left_out(mail)
     cut = max(cut_between(scores, spam, ham, tuning.margin) + CAUTION, LOWEST_CUT)
 
     # Of equally common terms the later kinds stay, since there are few of them.
     kept = np.sort(np.argsort(holders, kind="stable")[-max_terms:])
     rows = np.column_stack([stretch * regression.weights, tally.spam.by_term, tally.ham.by_term])
     summary, line = Summary(float(spam.sum()), float(ham.sum())), line_through(cut, 1, 0, POOLING)
-    return Site(mail.terms[kept], rows[kept], summary, Prior(1, 1, tally.prior.floor), line, ())
+    site = Site(mail.terms[kept], rows[kept], summary, Prior(1, 1, tally.prior.floor), line, ())
+    return _blended(site, adviser) if adviser else site
 
 
-def _blended(site: Site, starter: Model, share: float) -> Site:
-    """Too few labels to stand alone have only their share of the say. The starter's cautious line stays."""
-    terms = np.union1d(starter.arrays["terms"][1:-1], site.terms)
-    rows = (1 - share) * table.rows_of(starter, terms)
-    rows[terms.searchsorted(site.terms)] += share * site.rows
-    return Site(
-        terms,
-        rows,
-        table.summary_of(starter),
-        Prior(*starter.values["prior"]),
-        Line(*starter.values["line"]),
-        site.wanted,
-        site.general,
-    )
+def _blended(site: Site, adviser: Adviser) -> Site:
+    terms = distinct(np.concatenate([adviser.model.arrays["terms"][1:-1], site.terms]))
+    rows = adviser.say * table.rows_of(adviser.model, terms)
+    rows[terms.searchsorted(site.terms)] += (1 - adviser.say) * site.rows
+    return site._replace(terms=terms, rows=rows)
+
+
+def _on_line_of(starter: Model, site: Site) -> Site:
+    """Too few labels cannot place a cut, so the starter's cautious one stays."""
+    prior, line = Prior(*starter.values["prior"]), Line(*starter.values["line"])
+    return site._replace(summary=table.summary_of(starter), prior=prior, line=line)
