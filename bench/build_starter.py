@@ -11,14 +11,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.starter.caution import Caution, Scores, by_source, caution_for, held_out, scores_of
+from bench.starter.examples import examples_among
 from bench.starter.sources import SOURCES, Sample, balanced, samples_of
 from milterd.core.models.default import fit_starter, recalibrated
+from milterd.core.models.default.line import Charge
 from milterd.core.models.default.tuning import TUNING
 from milterd.core.models.types import Model
 from milterd.store.records import pack_model
 from milterd.store.starter import STARTER_PATH
 
-MAX_BYTES = 2_000_000  # twice as much gains under a point
+MAX_BYTES = 2_500_000  # more gains under a point
+# Most samples have no headers, so what their signs are worth cannot be learned from them.
+CHARGE = Charge(each=1.8, free=2)
 # Rare words and a looser fit carry over better to other people's mail, and a build has time for more steps.
 STARTER_TUNING = TUNING._replace(rarity=1.5, penalty=1, steps=20)
 
@@ -37,11 +41,9 @@ def main() -> None:
         sys.exit(str(error))
 
     def fit(chosen: Sequence[Sample]) -> Model:
-        return fit_starter(
-            balanced([each for each in chosen if each.source not in arguments.without]),
-            MAX_BYTES,
-            STARTER_TUNING,
-        )
+        chosen = [each for each in chosen if each.source not in arguments.without]
+        model = fit_starter(balanced(chosen), examples_among(chosen), MAX_BYTES, STARTER_TUNING)
+        return model._replace(values={**model.values, "signs": tuple(CHARGE)})
 
     learned = [sample for sample in samples if sample.lesson.weight]
     model, scores = fit(learned), by_source(held_out(learned, fit))

@@ -33,7 +33,7 @@ REMOVALS = {
     "the site's rates in the pools": {"spam_prior": 1e-9, "ham_prior": 1e-9},
     "the examples of wanted mail": {"example": 1e-9, "general_example": 1e-9},
     "the second guess": {"suspect_above": np.inf, "clear_below": -np.inf},
-    "the signs' free weights": {"sign": 0},
+    "the signs": {"point": 0},
     "leaving padding unlearned": {"padded_below": -np.inf},
 }
 

@@ -1,11 +1,10 @@
 """Where the starter's mail comes from, and how much each message counts. docs/starter.md has the credits.
 
-The starter learns only the text, the links, tricks such as hidden text, and some signs. The headers of
+The starter learns only the text, the links, and tricks such as hidden text. The headers of
 collected mail tell which collection it is from, and so would its charset, its attachments, and numbers
 such as the year.
 """
 
-import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -24,7 +23,7 @@ from milterd.core.delivery import Delivery
 from milterd.core.evidence import Evidence
 from milterd.core.models import default
 from milterd.core.models.types import Lesson
-from milterd.core.senders.signs import sign_names
+from milterd.core.senders.signs import signs_of
 from milterd.core.settings import Settings
 from milterd.core.text.domains import registered_domain
 from milterd.core.text.message import Message
@@ -36,15 +35,7 @@ CACHE = Path.home() / ".cache" / "milterd-starter"
 # and there are no real notices in those languages to set against it.
 UNMATCHED_SPAM = 0.25
 WRAPPER_TRAITS = ("charset ", "part ", "file ")
-# The other signs are common in personal mail and machines' notices, few of which are here with their headers.
-LEARNED_SIGNS = {
-    *("subject in capitals", "subject starts with a symbol", "disguised subject", "gap in subject"),
-    *("few words and a link", "links to one domain", "link to a new top level"),
-    *("from a new top level", "disguised name", "replies go to a free provider"),
-}
 NUMBER = re.compile(r"\b\d+\b")
-# Of each source, since every mailbox's fit takes them in. Twice as many protect no better.
-EXAMPLES_A_LANGUAGE, ENGLISH_EXAMPLES = 24, 400
 CHINESE = {"wuu": "zh", "yue": "zh"}  # the detector often takes short Mandarin texts for these
 
 
@@ -110,37 +101,22 @@ SOURCES = {
 
 def samples_of(name: str, corpora: Path) -> list[Sample]:
     source, samples = SOURCES[name], []
-    wanted = Evidence.KEPT if source.is_example else Evidence.TAUGHT_HAM
     for mail in source.mail_in(corpora):
         [reading] = read_deliveries([Delivery(mail.raw)], Settings())
         message = reading.message._replace(links=[*reading.message.links, *mail.links])
-        message = message._replace(signs=sign_names(message, reading.sender))
-        signs = [sign for sign in message.signs if sign.removeprefix("sign:") in LEARNED_SIGNS]
+        message = message._replace(signs=signs_of(message, reading.sender))
         subject, text = (NUMBER.sub(" ", each) for each in (message.subject, message.body))
         tricks = [trait for trait in message.traits if not trait.startswith(WRAPPER_TRAITS)]
-        terms = default.terms(Message(subject, text, links=message.links, traits=tricks, signs=signs))
+        terms = default.terms(Message(subject, text, links=message.links, traits=tricks))
         terms = terms[terms >> KIND_SHIFT != Kind.SUBJECT]  # its words still count as text
         language = mail.language or (_language_of(message) if source.weight else "")
         is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
-        lesson = Lesson(terms, Evidence.TAUGHT_SPAM if mail.is_spam else wanted, weight)
+        lesson = Lesson(terms, Evidence.TAUGHT_SPAM if mail.is_spam else Evidence.TAUGHT_HAM, weight)
         samples.append(
             Sample(name, _number_of(message) % source.parts, language, lesson, default.terms(message))
         )
-    return _with_fewer_examples(samples)
-
-
-def _with_fewer_examples(samples: Sequence[Sample]) -> list[Sample]:
-    """A random choice of each language's stay examples. The others are learned all the same."""
-    seen: Counter[str] = Counter()
-    fewer = list(samples)
-    for index in random.Random(0).sample(range(len(fewer)), len(fewer)):
-        sample = fewer[index]
-        if sample.lesson.evidence == Evidence.KEPT:
-            seen[sample.language] += 1
-            if seen[sample.language] > (ENGLISH_EXAMPLES if sample.language == "en" else EXAMPLES_A_LANGUAGE):
-                fewer[index] = sample._replace(lesson=sample.lesson._replace(evidence=Evidence.TAUGHT_HAM))
-    return fewer
+    return samples
 
 
 def _number_of(message: Message) -> int:

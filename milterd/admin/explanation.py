@@ -60,6 +60,7 @@ PARTS = {
     "pools": "The balance of its words",
     "first screen": "Its opening lines",
     "doubtful text": "Text that may be hidden",
+    "signs": "What is odd about it",
     "allowed": "An allowed sender",
     "blocked": "A blocked sender",
     "correction": "An earlier correction",

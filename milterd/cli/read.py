@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             "doubtful": message.doubtful,
             "links": [*message.links, *message.doubtful_links],
             "doubtful_links": [*message.doubtful_links],
-            "terms": [*named_terms(message).values()],
+            "terms": [*named_terms(message).values(), *(f"sign:{name}" for name in message.signs or ())],
         }
         print(json.dumps(row))
         count += 1

@@ -10,7 +10,7 @@ from milterd.core.models import method_named
 from milterd.core.senders.origin import origin_names
 from milterd.core.senders.record import record_of
 from milterd.core.senders.sender import Sender
-from milterd.core.senders.signs import sign_names
+from milterd.core.senders.signs import signs_of
 from milterd.core.settings import Settings
 from milterd.core.text.message import Message
 from milterd.core.text.reading import read_message
@@ -47,11 +47,11 @@ def read_deliveries(
 
 
 def _described(message: Message, sender: Sender, settings: Settings) -> Message:
-    """Without a filter's tag in the Subject, and with the names for its origin and its signs."""
+    """Without a filter's tag in the Subject, and with its origin and its signs."""
     is_flagged = f"{settings.header_prefix}-flag".lower() in sender.header
     if (subject := untagged(message.subject, _tags_in(settings) if is_flagged else ())) != message.subject:
         message = message._replace(subject=subject, tag=message.subject.removesuffix(subject))
-    return message._replace(origin=origin_names(sender, message.links), signs=sign_names(message, sender))
+    return message._replace(origin=origin_names(sender, message.links), signs=signs_of(message, sender))
 
 
 def _tags_in(settings: Settings) -> list[str]:

@@ -1,106 +1,207 @@
-"""Names for what is odd about a message, which the method learns from as it does from words.
+"""What is odd about a message, each oddity with its points.
 
 Spam that copies a shop's mail has the shop's words, but seldom its name, its domain and its links together.
-No sign has a fixed weight: each site and mailbox learns what it means there.
+Wanted mail often has one sign or two, so only their sum counts. A sign that wanted mail hardly ever has is
+worth two points. docs/text.md lists them.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
+from typing import TypeAlias
 
-from milterd.core.senders.sender import Sender
-from milterd.core.text.domains import registered_domain
+from milterd.core.senders.sender import MAX_VALUE, Sender, person_in
+from milterd.core.text.domains import provider_domain, registered_domain
 from milterd.core.text.folding import fold
 from milterd.core.text.message import Message
 
 FEW_WORDS, SHORT_TEXT = 15, 200  # the second is in characters, for scripts without spaces
+FEW_ADDRESSES = 5  # of links and images. A company's template has more in its footer alone
+MANY_RECIPIENTS = 5
+GREETING = 300  # characters
 MAX_NAME = 100
+
+Signs: TypeAlias = Iterable[tuple[str, int]]
 
 # Anyone can get an address at these, under many top-level domains.
 _FREE_PROVIDERS = {
     *("126", "163", "aol", "gmail", "gmx", "hotmail", "icloud", "live", "mail", "outlook"),
     *("proton", "protonmail", "qq", "yahoo", "yandex"),
 }
+_SHORTENERS = {
+    *("bit.ly", "clck.ru", "cutt.ly", "did.li", "goo.su", "is.gd", "ow.ly", "rb.gy", "rebrand.ly", "s.id"),
+    *("shorturl.at", "t.co", "t.ly", "tiny.cc", "tinyurl.com", "u.to", "v.gd"),
+}
+_RISKY_FILES = {
+    f"file .{extension}"
+    for extension in ("exe", "hta", "htm", "html", "img", "iso", "js", "lnk", "scr", "shtml", "svg", "vbs")
+}
 _OLD_TOP_LEVELS = frozenset(("com", "edu", "gov", "int", "mil", "net", "org", "example"))  # RFC 1591, 2606
-_WORD = re.compile(r"[^\W_]{3,}")
+_PUBLIC_ADDRESS = re.compile(r"(?!(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.)[\d.]++")
+_WORD = re.compile(r"[a-z\d]{3,}+|[^\W\0-\x7f]{2,}+")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
+_ORNAMENT = re.compile(r"[!#$%*=^_~\u2190-\u2bff\U0001f000-\U0001faff]")
+_NAMED_ADDRESS = re.compile(r"<(?<=[^\s,]\s<)")
 _DATE = re.compile(  # RFC 5322 3.3, in a zone that exists
     r"\s*+(?:\w{3},\s*+)?\d\d?\s++\w{3}\s++\d{4}\s++\d\d?:\d\d(?::\d\d)?\s++"
-    r"(?:[+-](?:0\d|1[0-4])(?:00|30|45)|GMT|UT|[ECMP][SD]T)"
+    r"(?:[+-](?:0\d|1[0-4])(?:00|30|45)|GMT|UTC?|[ECMP][SD]T)"
 )
 
 
-def sign_names(message: Message, sender: Sender) -> list[str]:
-    """Always at least one, so that a lesson without any is known to be older than the signs."""
-    signs = [*_of_subject(message.subject), *_of_links(message.links)]
-    if len(text := message.body.strip()) < SHORT_TEXT and len(text.split()) < FEW_WORDS:
-        signs.append("sign:few words and a link" if message.links else "sign:few words")
+def signs_of(message: Message, sender: Sender) -> dict[str, int]:
+    signs = [_of_subject(message.subject), _of_content(message)]
     if "from" in sender.header:  # some corpora have no headers at all
-        signs += _of_author(sender.name[:MAX_NAME], sender.domain)
-        signs += _of_headers(message, sender)
-    return signs or ["sign:nothing odd"]
+        signs += _of_author(sender.name[:MAX_NAME], sender.domain), _of_headers(sender), _of_origin(sender)
+    if "in-reply-to" not in sender.header:  # people who answer write briefly, and quote other people's links
+        signs += _of_page(message, sender), _of_identity(message, sender), _of_recipients(message, sender)
+    return dict(chain(*signs))
 
 
-def _of_subject(subject: str) -> Iterator[str]:
-    if len(subject) > 10 and subject.isupper():
-        yield "sign:subject in capitals"
-    if subject and not subject[0].isalnum() and subject[0] not in "[(\"'\xa1\xbf\u201c\u201e\xab\u3010\u300c":
-        yield "sign:subject starts with a symbol"
+def _of_subject(subject: str) -> Signs:
+    if _is_in_capitals(subject):
+        yield "subject in capitals", 2
+    if subject.count("!") > 1:
+        yield "shouting subject", 2
     if _is_disguised(subject):
-        yield "sign:disguised subject"
+        yield "disguised subject", 2
 
 
-def _of_links(hosts: Sequence[str]) -> Iterator[str]:
-    domains = {*map(registered_domain, hosts)}
-    if len(domains) == 1:
-        yield "sign:links to one domain"
-    if any(map(_has_new_top_level, domains)):
-        yield "sign:link to a new top level"
-
-
-def _of_author(name: str, domain: str) -> Iterator[str]:
-    if not domain:
-        yield "sign:from no address"
-        return
-    stem = domain.partition(".")[0]
-    if stem in _FREE_PROVIDERS:
-        yield "sign:from a free provider"
-    if not stem.isalpha():
-        yield "sign:from a domain with digits or hyphens"
-    if _has_new_top_level(domain):
-        yield "sign:from a new top level"
-    if name and not _resemble(name.lower(), stem.replace("-", "")):
-        yield "sign:name unlike its domain"
-    if _is_disguised(name):
-        yield "sign:disguised name"
-
-
-def _of_headers(message: Message, sender: Sender) -> Iterator[str]:
-    header, stem = sender.header, sender.domain.partition(".")[0]
-    if stem not in _FREE_PROVIDERS and stem not in message.body.lower():
-        yield "sign:text never names its domain"
-    if (reply := sender.reply_domain) != sender.domain and not sender.is_from_list:
-        is_free = reply.partition(".")[0] in _FREE_PROVIDERS
-        yield "sign:replies go to a free provider" if is_free else "sign:replies go elsewhere"
-    if "@" not in header.get("to", ""):
-        yield "sign:to nobody"
-    if message.subject[:3].lower() == "re:" and "in-reply-to" not in header and "references" not in header:
-        yield "sign:reply to nothing"
-    if " " * 5 in header.get("subject", "").partition("\n")[0]:
-        yield "sign:gap in subject"
-    if "date" in header and not _DATE.match(header["date"]):
-        yield "sign:malformed date"
+def _of_content(message: Message) -> Signs:
+    text, domains = message.body.strip(), {*map(registered_domain, message.links)}
+    if domains and len(text) < SHORT_TEXT and len(text.split()) < FEW_WORDS:
+        yield "few words and a link", 1
+    if "!!" in text:
+        yield "shouting text", 1
+    if "hidden text" in message.traits:
+        yield "hidden text", 2
+    if not _RISKY_FILES.isdisjoint(message.traits):
+        yield "risky attachment", 2
+    if len(domains) <= FEW_ADDRESSES and not _SHORTENERS.isdisjoint(domains):
+        yield "shortened link", 2
+    yield from filter(None, map(_of_link, domains))
 
 
 @lru_cache(1024)
+def _of_link(domain: str) -> tuple[str, int] | None:
+    if _PUBLIC_ADDRESS.fullmatch(domain):
+        return "link to an IP address", 2
+    return ("link to a new top level", 1) if _has_new_top_level(domain) else None
+
+
+@lru_cache(1024)
+def _of_author(name: str, domain: str) -> Signs:
+    found = {
+        ("from no address", 2): not domain,
+        ("from a new top level", 2): _has_new_top_level(domain),
+        ("name in capitals", 1): _is_in_capitals(name),
+        ("ornaments in name", 2): _ORNAMENT.search(name),
+        ("disguised name", 2): _is_disguised(name),
+    }
+    return [sign for sign, is_found in found.items() if is_found]
+
+
+def _of_headers(sender: Sender) -> Signs:
+    header, subject = sender.header, sender.header.get("subject", "")
+    if "reply-to" in header and not sender.is_from_list:
+        reply = person_in(header["reply-to"][:MAX_VALUE])
+        if reply.address != sender.address and _stem(reply.domain) in _FREE_PROVIDERS:
+            yield "replies go to a free provider", 2
+    if " " * 5 in subject.partition("\n")[0]:
+        yield "gap in subject", 2
+    if not (subject.isascii() and header["from"].isascii()):
+        yield "unencoded header", 1
+    if "date" in header and not _DATE.match(header["date"]):
+        yield "malformed date", 2
+    if header.get("x-priority", "").lstrip().startswith(("1", "2")):
+        yield "high priority", 1
+
+
+def _of_recipients(message: Message, sender: Sender) -> Signs:
+    to, cc = sender.header.get("to", "")[:MAX_VALUE], sender.header.get("cc", "")[:MAX_VALUE]
+    if to.count("@") + cc.count("@") >= MANY_RECIPIENTS and not _NAMED_ADDRESS.search(to + cc):
+        yield "many recipients without names", 2
+    _, address, domain = person_in(to.partition(",")[0])
+    if not domain or domain == sender.domain:
+        return
+    if _stem(domain) not in _FREE_PROVIDERS and domain in f"{sender.name} {message.subject}".lower():
+        yield "names the recipient's domain", 2
+    if address in message.body[:GREETING].lower():
+        yield "greets an address", 1
+
+
+def _of_origin(sender: Sender) -> Signs:
+    if not (hop := sender.hop):
+        return
+    if not hop.name:
+        yield "server without a name", 1
+    if hop.helo and ("." not in hop.helo or hop.helo.rstrip("]").rpartition(".")[2].isdigit()):
+        yield "server greets without a domain", 2
+    if "dkim-signature" not in sender.header:
+        yield "unsigned", 1
+    if sender.checks.result == "fail":
+        yield "failed checks", 2
+    # A milter sees no id where the MTA makes one up, and a mailbox sees the MTA's.
+    host = sender.header.get("message-id", "").strip("<> \t\n").rpartition("@")[2]
+    if not host or (sender.arrival.below and f"by {host} " in sender.fields[sender.arrival.below - 1][1]):
+        yield "no message id", 1
+
+
+def _of_page(message: Message, sender: Sender) -> Signs:
+    schemes = [each[:5].lower() for each in message.addresses]
+    plain, secure = schemes.count("http:"), schemes.count("https")
+    if 0 < plain + secure <= FEW_ADDRESSES:
+        yield "thin page", 1
+    if plain and not secure and "dkim-signature" in sender.header:  # or it has its point for being outdated
+        yield "no secure link", 1
+    if message.links and all(map(_is_hosted, message.links)):
+        yield "links only to free hosting", 1
+
+
+def _of_identity(message: Message, sender: Sender) -> Signs:
+    if not sender.domain:
+        return
+    name, stem, text = sender.name[:MAX_NAME].lower(), _stem(sender.domain), message.body.lower()
+    words = _WORD.findall(name)
+    if not name:
+        yield "from no name", 1
+    if stem not in text and not any(word in text for word in words):
+        yield "text never names its sender", 1
+    if message.subject[:3].lower() == "re:" and "references" not in sender.header and "\n>" not in text:
+        yield "reply to nothing", 1
+    if stem in _FREE_PROVIDERS or not message.links:  # a private person has no site of their own
+        return
+    if message.addresses and _is_unlike(name, words, stem.replace("-", "")):
+        yield "name unlike its domain", 1
+    if not sender.is_from_list and not any(stem in host for host in message.links):
+        yield "links only elsewhere", 1
+
+
+@lru_cache(1024)
+def _is_hosted(host: str) -> bool:
+    """Under a name that its provider gives to anyone."""
+    return provider_domain(host) != registered_domain(host)
+
+
+def _stem(domain: str) -> str:
+    return domain.partition(".")[0]
+
+
 def _has_new_top_level(domain: str) -> bool:
     """Countries' have two letters, or begin with xn--."""
     top = domain.rpartition(".")[2]
     return len(top) > 2 and top.isalpha() and top not in _OLD_TOP_LEVELS
 
 
-def _resemble(name: str, stem: str) -> bool:
-    return stem in _NOT_A_LETTER.sub("", name) or any(word in stem for word in _WORD.findall(name))
+def _is_unlike(name: str, words: Sequence[str], stem: str) -> bool:
+    """A name in another script than its domain's cannot be compared with it."""
+    latin = [word for word in words if word.isascii()]
+    return bool(latin) and not any(word in stem for word in latin) and stem not in _NOT_A_LETTER.sub("", name)
+
+
+def _is_in_capitals(text: str) -> bool:
+    """An acronym in a script without capitals is not."""
+    return text.isupper() and sum(map(str.isupper, text)) > 8
 
 
 def _is_disguised(text: str) -> bool:

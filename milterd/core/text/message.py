@@ -17,8 +17,9 @@ class Message(NamedTuple):
     doubtful: str = ""  # what only some clients show: it may raise a score, but never lower it
     doubtful_links: Sequence[str] = ()
     fields: Sequence[Field] = ()  # all of the message's own headers, from the top
+    addresses: Sequence[str] = ()  # of the links and images in its HTML, as they are written
     origin: Sequence[str] = ()  # names for where it came from, which depend on whom the site trusts
-    signs: Sequence[str] = ()  # names for what is odd about it
+    signs: Mapping[str, int] | None = None  # what is odd about it, with the points for each
     tag: str = ""  # a filter's, which was cut from the start of the subject
 
     @property

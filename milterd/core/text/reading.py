@@ -52,7 +52,9 @@ def read_message(raw: bytes, patience: float | None = None) -> Message:
         reader.traits.append("excessive MIME")
     if len(traits := reader.traits) > 1:
         traits = list(dict.fromkeys(traits))[:MAX_TRAITS]
-    return Message(subject, body, headers, links, traits, doubtful, doubtful_links, walk.fields)
+    return Message(
+        subject, body, headers, links, traits, doubtful, doubtful_links, walk.fields, reader.addresses
+    )
 
 
 def _doubtful_text(doubtful: list[str], unlikely: list[str]) -> str:

@@ -29,6 +29,7 @@ MAX_DOUBTFUL = 1500
 MAX_TERMS = 8000  # of all kinds together: it bounds a ledger entry
 SHORTEST_OPENING, LONGEST_OPENING = 20, 2500  # characters before a quotation or a gap
 OPENING_WORDS = 100  # where there is neither
+MAX_POINTS = 12
 MESSAGES_AT_ONCE = 32  # their arrays fit the CPU's second cache
 
 Names: TypeAlias = Sequence[Sequence[str]]  # by kind
@@ -46,7 +47,7 @@ class Kind(IntEnum):
     FORM = 7
     SYMBOL = 8
     ORIGIN = 9
-    SIGN = 10
+    SIGN = 10  # one term, for the points of all the signs. Release 0.4 had one for each sign
     OPENING = 11  # a word of TEXT again, with the same hash
     DOUBTFUL_LINK = 12  # with the hash that it would have as a LINK
     DOUBTFUL = 13  # with the hash that it would have as TEXT; never a word that is shown too
@@ -59,6 +60,10 @@ _KIND_BITS = np.array([kind << KIND_SHIFT for kind in _WORD_KINDS + _NAME_KINDS]
 _FIRST = {kind: np.array(kind << KIND_SHIFT, np.uint32) for kind in Kind}
 _FIRST_UNSHOWN, _FIRST_DOUBTFUL = _FIRST[Kind.ORIGIN], _FIRST[Kind.DOUBTFUL]
 _TO_HASH, _HASH_MASK = np.array(32 - KIND_SHIFT, np.uint32), np.array(HASH_MASK, np.uint32)
+_POINTS_NAMES = [f"points:{points}" for points in range(MAX_POINTS + 1)]
+POINTS_OF_TERM = {
+    crc32(name.encode()) >> 4 | Kind.SIGN << KIND_SHIFT: n for n, name in enumerate(_POINTS_NAMES)
+}
 _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 _END_OF_OPENING = re.compile(
     r"\n(?:>|-{4,20} ?\w|(?:[^\S\n]*+\n){8})"
@@ -77,6 +82,12 @@ def shown(terms: Terms) -> Terms:
 
 def before(kind: Kind, terms: Terms) -> Terms:
     return terms[: terms.searchsorted(_FIRST[kind])]
+
+
+def points_in(terms: Terms) -> int | None:
+    """Of the message's signs. None if its terms were made without them."""
+    at = terms.searchsorted(_FIRST[Kind.SIGN])
+    return POINTS_OF_TERM.get(terms.item(at)) if at < len(terms) else None
 
 
 def terms_of_each(messages: Sequence[Message]) -> list[Terms]:
@@ -198,7 +209,7 @@ def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:
         header_forms(message.headers),
         [symbol for symbol in _SYMBOLS if symbol in text],
         message.origin,
-        message.signs,
+        () if message.signs is None else (_POINTS_NAMES[min(sum(message.signs.values()), MAX_POINTS)],),
         doubtful_links and link_names(doubtful_links),
     )
 

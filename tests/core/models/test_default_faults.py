@@ -50,8 +50,12 @@ def site():
 def starter():
     """Its examples of wanted mail are receipts, which share some of their words with phishing."""
     receipts = mixed("receipt", "phishing", range(60), lambda n: 12)
-    learned = lessons(messages("work", 80), Evidence.TAUGHT_HAM) + lessons(receipts, Evidence.KEPT, 5)
-    return default.fit_starter(learned + lessons(messages("pills", 80), Evidence.TAUGHT_SPAM), 200_000)
+    examples = lessons(receipts, Evidence.TAUGHT_HAM, 5)
+    ham, spam = (
+        lessons(messages("work", 80), Evidence.TAUGHT_HAM),
+        lessons(messages("pills", 80), Evidence.TAUGHT_SPAM),
+    )
+    return default.fit_starter(ham + examples + spam, [each.terms for each in examples], 200_000)
 
 
 @pytest.fixture(scope="module")
@@ -199,28 +203,65 @@ def test_spam_that_only_just_got_through_is_learned_though_it_was_merely_deleted
     assert flagged(site, personal, messages("garden", 30, 100)) == 0
 
 
+def with_points(raws, points):
+    return [read_message(raw)._replace(signs={"odd": points}) for raw in raws]
+
+
+def learned(mail, evidence):
+    return [Lesson(default.terms(each), evidence) for each in mail]
+
+
 @pytest.mark.parametrize("is_site", [False, True])
-def test_lessons_from_before_the_signs_do_not_make_every_sign_mean_spam(site, is_site):
-    def signed(raw):
-        return read_message(raw)._replace(signs=["sign:one", "sign:two", "sign:three"])
-
-    def fit(new_spam):
-        old = lessons(messages("garden", 60), Evidence.KEPT) + lessons(messages("loans", 30), Evidence.JUNKED)
-        all_lessons = old + [Lesson(default.terms(each), Evidence.JUNKED) for each in new_spam]
-        return (default.fit_site(all_lessons, None), None) if is_site else (site, fitted(site, all_lessons))
-
-    spam, ham = messages("scam", 30), [*map(signed, messages("garden", 20, 100))]
-    assert odds(*fit(map(signed, spam)), ham) == pytest.approx(odds(*fit(map(read_message, spam)), ham))
+def test_points_cost_nothing_until_those_of_wanted_mail_are_known(site, is_site):
+    old = lessons(messages("garden", 60), Evidence.KEPT) + lessons(messages("loans", 30), Evidence.JUNKED)
+    new = learned(with_points(messages("scam", 30), 4), Evidence.JUNKED)
+    models = (default.fit_site(old + new, None), None) if is_site else (site, fitted(site, old, new))
+    ham = messages("garden", 20, 100)
+    assert odds(*models, with_points(ham, 4)) == pytest.approx(odds(*models, ham))
 
 
-def test_a_sign_tells_spam_from_the_mail_that_it_copies(site):
-    def each(first, sign):
-        return [read_message(raw)._replace(signs=[sign]) for raw in messages("shop", 60, first)]
+def test_points_count_by_the_share_of_wanted_mail_whose_points_are_known(site):
+    def part(known):
+        old = lessons(messages("garden", 100 - known), Evidence.KEPT)
+        new = learned(with_points(messages("garden", known, 100), 0), Evidence.KEPT)
+        sent = lessons(messages("garden", 100, 300), Evidence.SENT)
+        personal = fitted(site, old, new, sent, lessons(messages("loans", 30), Evidence.JUNKED))
+        [odd] = with_points([message("garden", 999)], 5)
+        return dict(default.opinion(site, personal, default.terms(odd)).parts)["signs"]
 
-    ham, spam = each(0, "sign:nothing odd"), each(100, "sign:name unlike its domain")
-    taught = [Lesson(default.terms(x), Evidence.KEPT) for x in ham[:40]]
-    personal = fitted(site, taught, [Lesson(default.terms(x), Evidence.JUNKED) for x in spam[:40]])
-    assert odds(site, personal, spam[40:]).mean() > odds(site, personal, ham[40:]).mean() + 3
+    assert part(100) > 5
+    assert part(10) == pytest.approx(part(100) / 10, rel=0.05)
+
+
+@pytest.mark.parametrize("usual", [0, 4])
+def test_points_beyond_the_usual_tell_spam_from_the_mail_that_it_copies(site, usual):
+    ham = learned(with_points(messages("shop", 40), usual), Evidence.KEPT)
+    personal = fitted(site, ham, learned(with_points(messages("loans", 40), usual + 3), Evidence.JUNKED))
+    copies = messages("shop", 20, 100)
+    none, some, many = (odds(site, personal, with_points(copies, n)) for n in (0, usual + 1, usual + 6))
+    assert some == pytest.approx(none)
+    assert (many > none + 5).all()
+
+
+def test_the_signs_are_explained_by_their_points(site):
+    ham = learned(with_points(messages("shop", 40), 0), Evidence.KEPT)
+    personal = fitted(site, ham, lessons(messages("loans", 40), Evidence.JUNKED))
+    odd = read_message(message("shop", 100))._replace(signs={"one": 1, "two": 2, "three": 2})
+    part = dict(default.opinion(site, personal, default.terms(odd)).parts)["signs"]
+    named = {x.term: x.weight for x in default.explain(site, personal, odd) if x.term.startswith("sign:")}
+    assert named == pytest.approx({"sign:one": part / 5, "sign:two": part * 0.4, "sign:three": part * 0.4})
+
+
+def test_a_small_site_keeps_what_the_starter_knows_and_a_large_or_trained_one_does_not(starter):
+    def gain(count, ham, spam):
+        labels = lessons(messages("garden", count), ham) + lessons(messages("loans", count), spam)
+        models = default.fit_site(labels, starter), default.fit_site(labels, None)
+        known, unknown = (odds(model, None, messages("pills", 20, 100)).mean() for model in models)
+        return known - unknown
+
+    assert gain(60, Evidence.READ, Evidence.FILTERED) > 3
+    assert abs(gain(60, Evidence.TAUGHT_HAM, Evidence.TAUGHT_SPAM)) < 1
+    assert abs(gain(2000, Evidence.READ, Evidence.FILTERED)) < 1
 
 
 def test_much_read_spam_does_not_raise_the_cut_into_the_spam(site):

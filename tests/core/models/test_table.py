@@ -13,7 +13,7 @@ any_terms = st.sets(st.integers(1, table.LAST_TERM - 1) | st.integers(1, 60), ma
 
 def site_of(terms):
     rows = np.arange(len(terms) * table.COLUMNS).reshape(-1, table.COLUMNS) % 2000 + 1
-    return table.Site(terms, rows, (), (), (), []).model(), rows
+    return table.Site(terms, rows, (), (), (), (), []).model(), rows
 
 
 def assert_finds_its_terms_alone(site, rows, terms, others):

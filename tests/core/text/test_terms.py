@@ -78,6 +78,7 @@ def test_mail_with_only_an_image_has_terms():
     assert {"part image/gif", "sender:example", "id-shape:x.x", "id-domain:bulk.example"} <= found
 
 
+signs = st.none() | st.dictionaries(st.text(), st.integers(1, 2))
 scraps = st.lists(
     st.sampled_from(["", " ", "word", "便宜", "宜", "é", "\u200b", "\u0430", "$", "a@b.c"]), max_size=5
 )
@@ -87,7 +88,8 @@ headers = st.dictionaries(st.sampled_from(["from", "to", "x-mimeole", "message-i
 
 @given(
     st.lists(
-        st.builds(Message, texts, texts, headers, scraps, scraps, texts, scraps, origin=scraps), max_size=5
+        st.builds(Message, texts, texts, headers, scraps, scraps, texts, scraps, origin=scraps, signs=signs),
+        max_size=5,
     ),
     st.sampled_from([1, 20]),
 )

@@ -17,8 +17,9 @@ from milterd.core.models.default.cut import (
 )
 from milterd.core.models.default.guessing import SITE_SCALE, guess, guess_again
 from milterd.core.models.default.lessons import without_padding
-from milterd.core.models.default.line import Line
+from milterd.core.models.default.line import Charge, Line
 from milterd.core.models.default.mailbox import Mailbox
+from milterd.core.models.default.points import charged
 from milterd.core.models.default.pools import Prior
 from milterd.core.models.default.regression import regress
 from milterd.core.models.default.tuning import Tuning
@@ -29,7 +30,6 @@ HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
 FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
-NSAY, PEDGE = 0, 0.2
 NARROW_HAM = (-2.9, -2.3)  # the ham's edge by the pools, between which it stops being narrow
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
 STRAY = 6.5  # times as far above the ham's median as its upper quartile is
@@ -41,6 +41,7 @@ class Fit(NamedTuple):
     weights: Floats
     prior: Prior
     line: Line
+    charge: Charge
     counts: Floats  # by message: what it counted for
     log_odds: Floats  # by message: what it gets without its own help
 
@@ -71,22 +72,24 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
 
 
 def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tuning: Tuning) -> Fit:
-    """Narrow ham says little about what else the user may want, so the site's examples count for more."""
+    """Narrow ham says little about what else the user may want, so outside knowledge counts for more."""
     mail, size = mailbox.mail, int(mailbox.is_own.sum())
     examples = ~mailbox.is_own * np.where(mailbox.is_general, tuning.general_example, tuning.example)
     tally = mailbox.tally(spam, ham + narrowness * examples, tuning)
     counts = spam + ham + (narrowness + 1 / 3) * examples
-    regression = regress(mail, np.where(spam > 0, 1.0, -1.0), counts, mailbox.frequencies(), tuning, BIAS)
+    charge, by_signs, targets = charged(mailbox.points, ham, spam > 0, tuning)
+    regression = regress(mail, targets, counts, mailbox.frequencies(), tuning, BIAS)
 
-    by_site = max(_say_of_site(mailbox, tuning), narrowness * NSAY * mailbox.is_on_starter)
-    scores = regression.left_out + by_site * mailbox.site_scores + tuning.pooling * tally.left_out(mail)
+    by_site = max(_say_of_site(mailbox, tuning), narrowness * mailbox.is_on_starter)
+    by_words = regression.left_out + by_site * mailbox.site_scores + tuning.pooling * tally.left_out(mail)
+    scores = by_words + by_signs
     cut = _cut(mailbox, scores, spam, ham, narrowness, tuning)
 
     own_line = line_through(cut - regression.bias, by_site, 1, tuning.pooling)
     say = size / (size + GRADUAL)
     line = Line(*(float(old + say * (new - old)) for old, new in zip(mailbox.line, own_line, strict=True)))
     log_odds = DEFAULT_CUT + SLOPE * (scores - cut)
-    return Fit(tally.risks(), regression.weights, tally.prior, line, counts, log_odds)
+    return Fit(tally.risks(), regression.weights, tally.prior, line, charge, counts, log_odds)
 
 
 def _cut(
@@ -106,7 +109,7 @@ def _cut(
         # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)
         missed = (spam @ (mailbox.log_odds_by_site() < DEFAULT_CUT)) / spam.sum()  # no worse than the starter
-        cut += protection * max(quantile(scores, spam, min(PEDGE, missed) + 1e-9) - cut, 0)
+        cut += protection * max(quantile(scores, spam, min(SPAM_EDGE, missed) + 1e-9) - cut, 0)
     return cut
 
 
@@ -132,5 +135,5 @@ def _amended(mailbox: Mailbox, tuning: Tuning) -> Fit:
     targets[mailbox.is_spam] *= min((mailbox.is_ham.sum() + FEWEST / 2) / max(mailbox.is_spam.sum(), 1), 1)
     counts = np.where(targets, 1.0, 0.1)  # the other mail holds back the weights of the terms that it shares
     regression = regress(mailbox.mail, targets, counts, mailbox.frequencies(), tuning)
-    risks = mailbox.risks_by(mailbox.prior)
-    return Fit(risks, regression.weights, mailbox.prior, line._replace(own=SLOPE), counts, log_odds)
+    risks, line = mailbox.risks_by(mailbox.prior), line._replace(own=SLOPE)
+    return Fit(risks, regression.weights, mailbox.prior, line, mailbox.charge, counts, log_odds)

@@ -4,7 +4,7 @@ import numpy as np
 
 from milterd.core.models.default import corrections, table
 from milterd.core.models.default.index import places_in
-from milterd.core.models.default.line import Line
+from milterd.core.models.default.line import Line, charge_of
 from milterd.core.models.default.pools import Prior
 from milterd.core.models.types import Model
 
@@ -16,7 +16,7 @@ def flaw_in(model: Model, is_site: bool) -> str | None:
         return "its terms are not sorted whole numbers"
     if terms[-1] != table.LAST_TERM:
         return "its table lacks the last term"
-    if min(prior) < 0 or not prior.floor:
+    if min(*prior, *charge_of(model)) < 0 or not prior.floor:
         return "it holds negative rates"
     return _flaw_in_site(model) if is_site else _flaw_in_overlay(model)
 

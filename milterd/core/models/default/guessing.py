@@ -10,11 +10,13 @@ import numpy as np
 from milterd.core.arrays import Floats, Mask
 from milterd.core.models.default.cut import quantile
 from milterd.core.models.default.mailbox import Mailbox
+from milterd.core.models.default.points import beyond, free_points
 from milterd.core.models.default.table import HAM_RATE, SPAM_RATE
 from milterd.core.models.default.tuning import Tuning
 
 ROUNDS = 3
 SITE_SCALE = 3.5  # from a regression's score to the scale of the pools' log ratio
+POINT = 0.22  # what each point of a message's signs adds on that scale
 ANCHOR = 0.45  # the site's part in each round, which keeps the guesses from drifting
 HAMMIEST = -1.0  # where the lowest tenth of a mailbox is taken to end
 SCARCE = 0.1  # labels of a class for each unlabelled message, at which guesses of it count half
@@ -36,12 +38,16 @@ def guess(mailbox: Mailbox, tuning: Tuning) -> tuple[Floats, Floats]:
     # Where Junk has taken the spam, what is left is ham unless it looks otherwise.
     ham_below = tuning.ham_below + tuning.spam_above * (1 - lacks_spam)
 
+    by_site, anchor = _by_site(mailbox), ANCHOR * lacks_spam
+    free = free_points(mailbox.points, mailbox.is_ham + 1.0 * (is_open & (by_site < 0)))
+    by_signs = POINT * beyond(mailbox.points, free)
+
     def counts_by(scores: Floats) -> tuple[Floats, Floats]:
+        scores = scores + by_signs
         spam, ham = may_be_spam * (scores > tuning.spam_above), may_be_ham * (scores < ham_below)
         share = spam.sum() / is_open.sum()
         return mailbox.is_spam + spam * share**2 / (share**2 + LITTLE_SPAM**2), mailbox.is_ham + ham
 
-    by_site, anchor = _by_site(mailbox), ANCHOR * lacks_spam
     spam, ham = counts_by(by_site)
     for _ in range(ROUNDS):
         tally = mailbox.tally(spam, ham, tuning._replace(spam_prior=4 * tuning.spam_prior))

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from milterd.core.arrays import Floats
+from milterd.core.models.types import Model
 
 SLACK = 10.0  # added to both pools and to the number of terms, so that a few weak terms decide little
 
@@ -19,6 +20,20 @@ class Line(NamedTuple):
     own: float  # the mailbox's regression, in the overlay's steps
     pools: float
     intercept: float
+
+
+class Charge(NamedTuple):
+    """What a message's signs add to its log odds. The models of older releases charge nothing."""
+
+    each: float = 0  # for each point beyond the free ones
+    free: float = 0
+
+    def of(self, points: float) -> float:
+        return self.each * max(points - self.free, 0)
+
+
+def charge_of(model: Model) -> Charge:
+    return Charge(*model.values.get("signs", ()))
 
 
 def length_of(size: Real) -> Real:

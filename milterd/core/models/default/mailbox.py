@@ -10,7 +10,8 @@ from milterd.core.evidence import CORRECTIONS
 from milterd.core.models.default import table
 from milterd.core.models.default.incidence import Incidence, incidence_of
 from milterd.core.models.default.lessons import MERELY_READ, SPAM, UNLABELLED
-from milterd.core.models.default.line import Line, pooled
+from milterd.core.models.default.line import Charge, Line, charge_of, pooled
+from milterd.core.models.default.points import beyond, points_of
 from milterd.core.models.default.pools import Prior, Tally, rates_of, votes_of
 from milterd.core.models.default.tuning import Tuning
 from milterd.core.models.types import Lesson, Model
@@ -24,10 +25,12 @@ class Mailbox(NamedTuple):
     site: table.Summary
     prior: Prior
     line: Line
+    charge: Charge
     is_on_starter: bool
     rows: Floats  # for `mail.terms`
     site_scores: Floats  # from its regression
     # By message.
+    points: Floats
     is_own: Mask
     is_general: Mask  # one of the starter's examples
     is_spam: Mask
@@ -52,7 +55,7 @@ class Mailbox(NamedTuple):
         for_spam, for_ham = votes_of(self.risks_by(self.prior))
         by_pools = pooled(self.mail.sum_by_message(for_spam), self.mail.sum_by_message(for_ham))
         log_odds: Floats = self.line.site * self.site_scores + self.line.pools * by_pools
-        return log_odds + self.line.intercept
+        return log_odds + self.charge.each * beyond(self.points, self.charge.free) + self.line.intercept
 
     def frequencies(self) -> Floats:
         """The share of the mailbox's own messages that hold each term, never quite 0 or 1."""
@@ -61,7 +64,8 @@ class Mailbox(NamedTuple):
 
 def mailbox_of(site: Model, lessons: Sequence[Lesson], messages: Sequence[Terms]) -> Mailbox:
     examples = table.wanted_of(site)
-    mail = incidence_of([*messages, *examples])
+    messages = [*messages, *examples]
+    mail = incidence_of(messages)
     rows = table.rows_of(site, mail.terms)
     scores = mail.regressed(rows[:, table.WEIGHT])
     evidence = np.array([lesson.evidence for lesson in lessons] + [-1] * len(examples))
@@ -71,9 +75,11 @@ def mailbox_of(site: Model, lessons: Sequence[Lesson], messages: Sequence[Terms]
         table.summary_of(site),
         Prior(*site.values["prior"]),
         Line(*site.values["line"]),
+        charge_of(site),
         site.rests_on_starter,
         rows,
         scores,
+        points_of(lessons, messages),
         is_own,
         ~is_own & (np.arange(len(evidence)) < len(lessons) + site.values.get("general", 0)),
         is_spam,

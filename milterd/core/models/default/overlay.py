@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default.corrections import Sketches
-from milterd.core.models.default.line import Line
+from milterd.core.models.default.line import Charge, Line
 from milterd.core.models.default.pools import Prior
 from milterd.core.models.default.table import LAST_TERM
 from milterd.core.models.types import Model
 
-HEADER_BYTES, TERM_BYTES = 360, 6
+HEADER_BYTES, TERM_BYTES = 392, 6
 MOST_STEPS = 127
 RISK_STEPS = 10  # for each unit of a risk's log
 
@@ -27,6 +27,7 @@ class Overlay(NamedTuple):
     weights: Floats
     prior: Prior
     line: Line
+    charge: Charge
     sketches: Sketches
 
     def model(self, rests_on_starter: bool, upholds_starter: bool) -> Model:
@@ -41,7 +42,12 @@ class Overlay(NamedTuple):
         if len(self.sketches):
             arrays["corrections"] = self.sketches
         line = self.line._replace(own=self.line.own * step)
-        values = {"prior": tuple(self.prior), "line": tuple(line), "upholds": upholds_starter}
+        values = {
+            "prior": tuple(self.prior),
+            "line": tuple(line),
+            "signs": tuple(self.charge),
+            "upholds": upholds_starter,
+        }
         return Model("default", values, arrays, rests_on_starter)
 
 

@@ -8,7 +8,7 @@ from milterd.core.arrays import Floats, Mask
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import corrections, table
 from milterd.core.models.default.fitting import Fit, fit_of
-from milterd.core.models.default.lessons import learnable, with_even_signs
+from milterd.core.models.default.lessons import learnable
 from milterd.core.models.default.mailbox import Mailbox, mailbox_of
 from milterd.core.models.default.overlay import HEADER_BYTES, TERM_BYTES, Overlay
 from milterd.core.models.default.tuning import TUNING, Tuning
@@ -27,13 +27,19 @@ def fit_personal(
     lessons, messages = learnable(lessons)
     if not lessons:
         return None
-    mailbox = mailbox_of(site, lessons, with_even_signs(lessons, messages))
+    mailbox = mailbox_of(site, lessons, messages)
     fit, room = fit_of(mailbox, lessons, tuning), max(max_bytes - HEADER_BYTES, 0)
     margins = np.where(mailbox.is_spam, 1, -1) * (fit.log_odds - DEFAULT_CUT)
     sketches = _sketches(mailbox, lessons, margins, int(room * CORRECTIONS_SHARE))
     kept = _best(_gains(fit, mailbox), (room - sketches.nbytes) // TERM_BYTES)
     overlay = Overlay(
-        mailbox.mail.terms[kept], fit.risks[kept], fit.weights[kept], fit.prior, fit.line, sketches
+        mailbox.mail.terms[kept],
+        fit.risks[kept],
+        fit.weights[kept],
+        fit.prior,
+        fit.line,
+        fit.charge,
+        sketches,
     )
     labels = int(min(mailbox.is_spam.sum(), mailbox.is_ham.sum()))
     is_young = site.rests_on_starter and labels < SITE_MINIMUM

@@ -12,7 +12,6 @@ import numpy as np
 from milterd.core.arrays import Floats
 from milterd.core.models.default.incidence import Incidence
 from milterd.core.models.default.tuning import Tuning
-from milterd.core.text.terms import Kind, before
 
 
 class Regression(NamedTuple):
@@ -30,9 +29,6 @@ def regress(
     """
     rarities = (-np.log(frequencies)) ** (2 * tuning.rarity)
     scales = (rarities / np.average(rarities, weights=frequencies)).astype(np.float32)
-    # A common word says little, but a common sign may say much.
-    signs = slice(len(before(Kind.SIGN, mail.terms)), None)
-    scales[signs] = tuning.sign * (1 - frequencies[signs])
 
     def weights_of(pulls: Floats) -> Floats:
         return mail.sum_by_term(pulls / mail.lengths) * scales

@@ -12,21 +12,21 @@ import numpy as np
 from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default import overlay, table
 from milterd.core.models.default.corrections import near_copies
-from milterd.core.models.default.line import Line, length_of, pooled
+from milterd.core.models.default.line import Line, charge_of, length_of, pooled
 from milterd.core.models.default.pools import Prior, votes_of
 from milterd.core.models.types import Model, Opinion, TermWeight
 from milterd.core.policy import DEFAULT_CUT
 from milterd.core.text.message import Message
-from milterd.core.text.terms import KIND_SHIFT, Kind, named_terms, shown, terms_of
+from milterd.core.text.terms import KIND_SHIFT, MAX_POINTS, Kind, named_terms, points_in, shown, terms_of
 
 # In log odds. The two other views are less to go by, and must not flag mail merely by saying little.
-MARGIN = 0.3
+MARGIN = 0.7
 
 _KINDS = np.arange(16, dtype=np.uint32)
-_IS_SURE = _KINDS < Kind.OPENING
 _VIEWS = np.column_stack(
-    [_IS_SURE, (_KINDS > Kind.TEXT) & (_KINDS <= Kind.OPENING), _KINDS != Kind.OPENING]
+    [_KINDS < Kind.OPENING, (_KINDS > Kind.TEXT) & (_KINDS <= Kind.OPENING), _KINDS != Kind.OPENING]
 ).astype(np.float32)
+_VIEWS[Kind.SIGN] = 0
 _TO_LEARNED = np.zeros(16, np.uint32)  # what to take from a term for the one that has its weights
 _TO_LEARNED[[Kind.OPENING, Kind.DOUBTFUL]] = Kind.OPENING << KIND_SHIFT, Kind.DOUBTFUL << KIND_SHIFT
 _TO_LEARNED[Kind.DOUBTFUL_LINK] = (Kind.DOUBTFUL_LINK - Kind.LINK) << KIND_SHIFT
@@ -78,13 +78,17 @@ def _concluded(site: Model, personal: Model | None, terms: Terms, sums: Floats) 
     by_site, by_mailbox, by_pools = _scored(line, *whole)
     parts = [("baseline", line.intercept), ("site", by_site), ("mailbox", by_mailbox), ("pools", by_pools)]
     margin = MARGIN + max(line.intercept - DEFAULT_CUT, 0)
-    has_opening = len(terms) > doubtful[0]
+    points = points_in(terms)
+    has_opening = len(terms) - (points is not None) > doubtful[0]
     score = by_site + by_mailbox + by_pools
     if has_opening and (more := sum(_scored(line, *opening)) - margin - score) > 0:
         parts.append(("first screen", more))
         score += more
     if doubtful[0] > whole[0] and (more := sum(_scored(line, *doubtful)) - margin - score) > 0:
         parts.append(("doubtful text", more))
+        score += more
+    if more := charge_of(model).of(points or 0):
+        parts.append(("signs", more))
         score += more
     if site.rests_on_starter and model.values.get("upholds") and max(whole[1], opening[1], doubtful[1]) > 0:
         by_starter = opinion(site, None, terms).log_odds
@@ -108,7 +112,16 @@ def explain(site: Model, personal: Model | None, message: Message) -> list[TermW
     is_named = (views[:, 0] > 0) | (views[:, 2] > 0) & (weights > 0)
     as_learned = terms - _TO_LEARNED.take(terms >> _TO_KIND)
     is_own = np.isin(as_learned, personal.arrays["terms"] if personal else [])
-    return [
+    return _of_signs(personal or site, message, bool(personal)) + [
         TermWeight(names[int(terms[at])], float(weights[at]), bool(is_own[at]))
         for at in (is_named & (weights != 0)).nonzero()[0]
     ]
+
+
+def _of_signs(model: Model, message: Message, is_personal: bool) -> list[TermWeight]:
+    """The signs share their part by their points."""
+    signs = message.signs or {}
+    total = sum(signs.values())
+    if not (part := charge_of(model).of(min(total, MAX_POINTS))):
+        return []
+    return [TermWeight(f"sign:{name}", part * points / total, is_personal) for name, points in signs.items()]

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.core.arrays import Terms
+from milterd.core.arrays import Floats, Terms
 from milterd.core.evidence import TAUGHT, Evidence
 from milterd.core.models import SITE_MINIMUM
 from milterd.core.models.default import table
 from milterd.core.models.default.cut import LOWEST_CUT, cut_between, line_through, quantile
 from milterd.core.models.default.incidence import Incidence, incidence_of
-from milterd.core.models.default.lessons import SPAM, learnable, with_even_signs, without_padding
-from milterd.core.models.default.line import Line
+from milterd.core.models.default.lessons import SPAM, learnable, without_padding
+from milterd.core.models.default.line import Line, charge_of
+from milterd.core.models.default.points import charged, points_of
 from milterd.core.models.default.pools import Prior, Tally, rates_of
 from milterd.core.models.default.regression import regress
 from milterd.core.models.default.table import Site, Summary
 from milterd.core.models.default.tuning import TUNING, Tuning
 from milterd.core.models.types import Lesson, Model
-from milterd.core.text.terms import distinct
+from milterd.core.text.terms import Kind, before, distinct
 
 MAX_TERMS = 500_000  # 5 MB, and 10 for their index
 EXAMPLES, LONGEST_EXAMPLE = 300, 500  # messages and terms: every mailbox's fit takes them in
@@ -41,34 +42,37 @@ def fit_site(lessons: Sequence[Lesson], starter: Model | None, tuning: Tuning = 
         return starter
     taught = _of_scarcer_class([lesson for lesson in lessons if lesson.evidence in TAUGHT])
     say = min(float(np.interp(labels, *STARTER_SAY)), max(1 - taught / SITE_MINIMUM, 0))
-    messages = with_even_signs(lessons, messages)
     pairs = zip(lessons, messages, strict=True)
     wanted = [terms for x, terms in pairs if x.evidence not in SPAM and len(terms) <= LONGEST_EXAMPLE]
     general = table.wanted_of(starter) if starter else []
+    points = points_of(lessons, messages + general)
     lessons += [Lesson(terms, Evidence.KEPT, tuning.general_example) for terms in general]
     adviser = Adviser(starter, say) if starter and say else None
-    site = _fitted(lessons, messages + general, MAX_TERMS, True, tuning, adviser)
+    site = _fitted(lessons, messages + general, points, MAX_TERMS, True, tuning, adviser)
     site = site._replace(wanted=general + wanted[:: len(wanted) // EXAMPLES + 1], general=len(general))
     if starter and labels < SITE_MINIMUM:
         return _on_line_of(starter, site).model(rests_on_starter=True)
     return site.model()
 
 
-def fit_starter(lessons: Sequence[Lesson], max_bytes: int, tuning: Tuning = TUNING) -> Model:
-    """Needs both classes. The lessons that are KEPT become its examples of wanted mail."""
+def fit_starter(
+    lessons: Sequence[Lesson], wanted: Sequence[Terms], max_bytes: int, tuning: Tuning = TUNING
+) -> Model:
+    """Needs both classes. Every mailbox will learn the examples of `wanted` mail."""
     lessons, messages = learnable(lessons)
-    wanted = [terms for x, terms in zip(lessons, messages, strict=True) if x.evidence == Evidence.KEPT]
+    wanted = [before(Kind.SIGN, terms) for terms in wanted]
     room = max_bytes - sum(terms.nbytes + 4 for terms in wanted) - 1024
-    site = _fitted(lessons, messages, room // table.ROW_BYTES, False, tuning, None)
+    site = _fitted(
+        lessons, messages, points_of(lessons, messages), room // table.ROW_BYTES, False, tuning, None
+    )
     return site._replace(wanted=wanted, general=len(wanted)).model(indexed=False, rests_on_starter=True)
 
 
 def recalibrated(site: Model, slope: float, shift: float) -> Model:
     """The same model, whose log odds are `slope` times the old ones plus `shift`."""
     line = Line(*(slope * factor for factor in site.values["line"]))
-    return site._replace(
-        values={**site.values, "line": tuple(line._replace(intercept=line.intercept + shift))}
-    )
+    line, (each, free) = line._replace(intercept=line.intercept + shift), charge_of(site)
+    return site._replace(values={**site.values, "line": tuple(line), "signs": (slope * each, free)})
 
 
 def _of_scarcer_class(lessons: Sequence[Lesson]) -> float:
@@ -79,6 +83,7 @@ def _of_scarcer_class(lessons: Sequence[Lesson]) -> float:
 def _fitted(
     lessons: Sequence[Lesson],
     messages: Sequence[Terms],
+    points: Floats,
     max_terms: int,
     is_capped: bool,
     tuning: Tuning,
@@ -99,23 +104,23 @@ def _fitted(
     mail = mail.only(without_padding(lessons, mail, is_padded, tally.risks()))
     tally, holders = tally_of(mail), mail.sum_by_term(present)
     frequencies = (holders + 0.5) / (float(present.sum()) + 1)
-    regression = regress(mail, 2.0 * is_spam - 1, counts, frequencies, tuning)
+    charge, by_signs, targets = charged(points, ham, is_spam, tuning)
+    regression = regress(mail, targets, counts, frequencies, tuning)
     # Few labels give timid scores. Stretched, those of typical new mail are 2 apart on every site.
     gap = quantile(regression.left_out, spam, 0.5) - quantile(regression.left_out, ham, 0.5)
-    stretch = 2 / max(gap, 0.6)
+    stretch = 2 / max(gap + quantile(by_signs, spam, 0.5), 0.6)
     scores = stretch * regression.left_out
     if adviser:
-        scores += adviser.say * (
-            mail.regressed(table.rows_of(adviser.model, mail.terms)[:, table.WEIGHT]) - scores
-        )
-    scores += POOLING * tally.left_out(mail)
+        advice = mail.regressed(table.rows_of(adviser.model, mail.terms)[:, table.WEIGHT])
+        scores += adviser.say * (advice - scores)
+    scores += by_signs + POOLING * tally.left_out(mail)
     cut = max(cut_between(scores, spam, ham, tuning.margin) + CAUTION, LOWEST_CUT)
 
     # Of equally common terms the later kinds stay, since there are few of them.
     kept = np.sort(np.argsort(holders, kind="stable")[-max_terms:])
     rows = np.column_stack([stretch * regression.weights, tally.spam.by_term, tally.ham.by_term])
     summary, line = Summary(float(spam.sum()), float(ham.sum())), line_through(cut, 1, 0, POOLING)
-    site = Site(mail.terms[kept], rows[kept], summary, Prior(1, 1, tally.prior.floor), line, ())
+    site = Site(mail.terms[kept], rows[kept], summary, Prior(1, 1, tally.prior.floor), line, charge, ())
     return _blended(site, adviser) if adviser else site
 
 
@@ -129,4 +134,4 @@ def _blended(site: Site, adviser: Adviser) -> Site:
 def _on_line_of(starter: Model, site: Site) -> Site:
     """Too few labels cannot place a cut, so the starter's cautious one stays."""
     prior, line = Prior(*starter.values["prior"]), Line(*starter.values["line"])
-    return site._replace(summary=table.summary_of(starter), prior=prior, line=line)
+    return site._replace(summary=table.summary_of(starter), prior=prior, line=line, charge=charge_of(starter))

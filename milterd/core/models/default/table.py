@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from milterd.core.arrays import Floats, Terms
 from milterd.core.models.default.index import index_of, places_in
-from milterd.core.models.default.line import Line
+from milterd.core.models.default.line import Charge, Line
 from milterd.core.models.default.pools import Prior
 from milterd.core.models.types import Model
 
@@ -34,6 +34,7 @@ class Site(NamedTuple):
     summary: Summary
     prior: Prior
     line: Line
+    charge: Charge
     wanted: Sequence[Terms]
     general: int = 0  # how many of those, from the first, are the starter's
 
@@ -52,6 +53,7 @@ class Site(NamedTuple):
             "summary": tuple(self.summary),
             "prior": tuple(self.prior),
             "line": tuple(self.line),
+            "signs": tuple(self.charge),
             "general": self.general,
         }
         return Model("default", values, arrays, rests_on_starter)

@@ -10,7 +10,6 @@ class Tuning(NamedTuple):
     # The regression.
     penalty: float = 0.2
     rarity: float = 1.2  # the power of a term's inverse document frequency
-    sign: float = 1  # how free a sign's weight is, beside an average word's
     steps: int = 8
 
     # The pools. All three are in messages.
@@ -23,6 +22,8 @@ class Tuning(NamedTuple):
     site_least: float = 0.2
     site_most: float = 0.7
 
+    point: float = 0.18  # what each point of a message's signs adds, beyond the usual ones
+
     # What raises the cut.
     margin: float = 0.14  # for each unit by which the ham's edge lies above its median
     more_margin: float = 0.33  # these two apply in full where little of the mail is known to be spam
@@ -30,7 +31,7 @@ class Tuning(NamedTuple):
 
     # What an example of wanted mail counts for, in messages.
     example: float = 0.5  # of the site's own mail
-    general_example: float = 0.1  # of the starter's, which are many
+    general_example: float = 0.05  # of the starter's, which are many
 
     # On the scale of the pools' log ratio: what is guessed, and which labels are not taken at their word.
     spam_above: float = 1.5
@@ -39,7 +40,7 @@ class Tuning(NamedTuple):
     padded_below: float = -0.3
 
     # In log odds from the cut: the second guess.
-    suspect_above: float = -1
+    suspect_above: float = -0.5
     clear_below: float = -2.2
 
 
