@@ -18,9 +18,6 @@ def run(argv: list[str]) -> int:
     gc.freeze()  # what the imports made lives until exit, so collecting it is wasted time
     status: int = arguments.run(arguments, settings)
     sys.stdout.flush()
-    if arguments.command == "check":  # it has closed all that it opened, and freeing the modules takes 3 ms
-        sys.stderr.flush()
-        os._exit(status)
     gc.freeze()  # and so is collecting the rest at exit
     return status
 

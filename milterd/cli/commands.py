@@ -1,8 +1,6 @@
 """The list of commands, and their parsers."""
 
 import argparse
-import os
-from contextlib import suppress
 from importlib import import_module
 
 from milterd import __version__
@@ -35,16 +33,6 @@ COMMANDS = {
 }
 
 
-class _Help(argparse.RawDescriptionHelpFormatter):
-    """Finds the width itself. argparse would import shutil for that, and with it three compressors."""
-
-    def __init__(self, prog: str) -> None:
-        columns = 0
-        with suppress(OSError):
-            columns = os.get_terminal_size(1).columns
-        super().__init__(prog, width=(columns or 80) - 2)
-
-
 def parse(argv: list[str]) -> argparse.Namespace:
     """Imports only the command that is named, since start-up time counts for `check`."""
     is_first = argv and argv[0] in COMMANDS
@@ -59,7 +47,6 @@ def parsers_for(chosen: str | None) -> tuple[argparse.ArgumentParser, argparse.A
         prog="milterd",
         parents=[_shared_options()],
         description=SUMMARY,
-        formatter_class=_Help,
         epilog="Start with 'milterd serve'. 'milterd COMMAND --help' has examples.",
     )
     parser.add_argument("--version", action="version", version=f"milterd {__version__}")
@@ -73,7 +60,7 @@ def parsers_for(chosen: str | None) -> tuple[argparse.ArgumentParser, argparse.A
         chosen,
         parents=[_shared_options()],
         description=module.__doc__,
-        formatter_class=_Help,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     module.add_arguments(command)
     command.set_defaults(run=module.run)
@@ -81,9 +68,7 @@ def parsers_for(chosen: str | None) -> tuple[argparse.ArgumentParser, argparse.A
 
 
 def _shared_options() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(
-        add_help=False, formatter_class=_Help, argument_default=argparse.SUPPRESS
-    )
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument("--config", metavar="FILE", help="TOML settings (default: /etc/milterd/milterd.toml)")
     shared.add_argument("--store", metavar="DIR", help="where the models live (or set MILTERD_STORE)")
     return shared
