@@ -92,8 +92,8 @@ def test_ordinary_mail_has_nothing_odd(changes):
         ({"Date": "Mon, 5 Jan 2026 10:00:00 -1900"}, "malformed date", 2),
         ({"X-Priority": "1 (Highest)"}, "high priority", 1),
         ({"DKIM-Signature": None}, "unsigned", 1),
-        ({"Message-ID": None}, "no message id", 1),
-        ({"Message-ID": "<1@mx.example.com>"}, "no message id", 1),
+        ({"Message-ID": None}, "no message id of its own", 2),
+        ({"Message-ID": "<1@mx.example.com>"}, "no message id of its own", 2),
         ({"Received": "from a.example (unknown [192.0.2.9]) by mx id 1"}, "server without a name", 1),
         ({"Received": "from PC (a.example [192.0.2.9]) by mx id 1"}, "server greets without a domain", 2),
     ],
@@ -144,6 +144,20 @@ def test_the_milter_finds_the_signs_that_the_mailbox_will_show(made_up):
     live = Delivery(message({"Received": None, "Message-ID": None}), connection=client)
     stored = {"Received": "from PC (unknown [192.0.2.9]) by mx.example.com id 1", "Message-ID": made_up}
     assert read_deliveries([live], Settings())[0].message.signs == signs(stored) != {}
+
+
+@pytest.mark.parametrize(
+    ("helo", "protocol", "is_odd"),
+    [
+        ("pc.example.org", "SMTP", True),
+        ("pc.example.org", "ESMTPSA", False),
+        ("app.relay.net", "SMTP", False),
+    ],
+)
+def test_an_id_is_not_its_own_if_a_relay_made_it_for_a_stranger(helo, protocol, is_odd):
+    below = f"Received: from {helo} ([198.51.100.7]) by\n out.relay.net with {protocol} id 2"
+    found = signs({"Received": f"{HEADERS['Received']}\n{below}", "Message-ID": "<2@out.relay.net>"})
+    assert found == ({"no message id of its own": 2} if is_odd else {})
 
 
 def test_a_greeting_that_the_mta_does_not_tell_is_not_odd():

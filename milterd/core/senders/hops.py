@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_network
+from itertools import islice
 from typing import NamedTuple
 
 from milterd.core.delivery import Client
@@ -17,6 +18,7 @@ from milterd.core.text.message import Field
 
 MAX_BEFORE_ID = 1500  # characters: three host names, and notes on TLS
 MAX_HOPS_BELOW = 8  # that are searched for whoever gave the message to a list or forwarder
+MAX_RECEIVED = 16  # that are searched for a host
 PRIVATE = (
     *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"),
     *("::1/128", "fc00::/7", "fe80::/10"),
@@ -33,6 +35,7 @@ _CLIENT = re.compile(
 _BARE_ADDRESS = re.compile(rf"\[?{_IP}(?:\]|$)", re.IGNORECASE)
 _PROTOCOL = re.compile(rf"from\s+\S+(?:\s+\[\S+)?{_COMMENTS}by\s+\S+{_COMMENTS}with\s+(\w+)", re.IGNORECASE)
 _ID = re.compile(r"id (?<=\sid )")
+_SERVER = re.compile(r"by(?<=\sby)\s++([^\s;(]++)")
 _EXIM_HELO = re.compile(r"helo=([^\s)]+)")
 _NUMBER = re.compile(r"[1-9]\d*")
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
@@ -99,6 +102,17 @@ def hop_before(first: Hop, fields_below: Sequence[Field]) -> Hop | None:
             if not (left := left - 1):
                 break
     return None
+
+
+def took_from_stranger(host: str, fields: Sequence[Field]) -> bool:
+    """Whether, by its own Received header, this host got the message from another domain without a login."""
+    received = islice((value for name, value in fields if name == "received"), MAX_RECEIVED)
+    for value in received:
+        if host in value and host in _SERVER.findall(value, 0, MAX_BEFORE_ID):
+            hop, protocol = _read(value, ())
+            if hop and hop.network and protocol not in _LOGINS:
+                return registered_domain(hop.helo) != registered_domain(host.lower())
+    return False
 
 
 def _read(received: str, networks: tuple[str, ...]) -> tuple[Hop | None, str]:

@@ -11,8 +11,9 @@ from functools import lru_cache
 from itertools import chain
 from typing import TypeAlias
 
+from milterd.core.senders.hops import took_from_stranger
 from milterd.core.senders.sender import MAX_VALUE, Sender, person_in
-from milterd.core.text.domains import provider_domain, registered_domain
+from milterd.core.text.domains import MAX_HOST, provider_domain, registered_domain
 from milterd.core.text.folding import fold
 from milterd.core.text.message import Message
 
@@ -141,10 +142,10 @@ def _of_origin(sender: Sender) -> Signs:
         yield "unsigned", 1
     if sender.checks.result == "fail":
         yield "failed checks", 2
-    # A milter sees no id where the MTA makes one up, and a mailbox sees the MTA's.
-    host = sender.header.get("message-id", "").strip("<> \t\n").rpartition("@")[2]
-    if not host or (sender.arrival.below and f"by {host} " in sender.fields[sender.arrival.below - 1][1]):
-        yield "no message id", 1
+    # Servers make up an id for mail that has none. A milter sees the message before its own MTA does so.
+    host = sender.header.get("message-id", "")[-MAX_HOST:].strip("<> \t\n").rpartition("@")[2]
+    if not host or (not host.endswith(sender.domain) and took_from_stranger(host, sender.fields)):
+        yield "no message id of its own", 2
 
 
 def _of_page(message: Message, sender: Sender) -> Signs:
