@@ -243,6 +243,18 @@ def test_points_beyond_the_usual_tell_spam_from_the_mail_that_it_copies(site, us
     assert (many > none + 5).all()
 
 
+def test_odd_mail_that_nobody_read_is_not_guessed_to_be_wanted(site):
+    def odds_after(points):
+        ham = learned(with_points(messages("garden", 60) + messages("work", 20, 100), 0), Evidence.READ)
+        deleted = learned(
+            with_points(mixed("work", "shop", range(8), lambda n: 30), points), Evidence.DELETED
+        )
+        personal = fitted(site, ham, lessons(messages("loans", 60), Evidence.FILTERED), deleted)
+        return odds(site, personal, messages("shop", 20, 100)).mean()
+
+    assert odds_after(2) > odds_after(0) + 0.5
+
+
 def test_the_signs_are_explained_by_their_points(site):
     ham = learned(with_points(messages("shop", 40), 0), Evidence.KEPT)
     personal = fitted(site, ham, lessons(messages("loans", 40), Evidence.JUNKED))

@@ -61,9 +61,11 @@ def guess_again(
     """From how far above the cut a first fit puts each message, without that message's own help.
 
     So spam that only just got through is learned, though its reader deleted it, or read it and left it.
+    Mail with more points than usual is never guessed to be ham, or missed spam would excuse more of its kind.
     """
-    is_suspect = margins > tuning.suspect_above
-    is_clear = margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99))
+    is_odd = mailbox.points > free_points(mailbox.points, ham)
+    is_suspect = margins > np.where(is_odd, tuning.clear_below, tuning.suspect_above)
+    is_clear = ~is_odd & (margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99)))
     return (
         np.maximum(spam, mailbox.is_open & is_suspect & (ham == 0)),
         np.maximum(ham, mailbox.is_open & is_clear & (spam == 0)) * ~(mailbox.is_merely_read & is_suspect),
