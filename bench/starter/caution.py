@@ -18,7 +18,7 @@ from milterd.core.policy import DEFAULT_CUT
 from milterd.core.scorer import Scorer
 
 FLAGGED = 0.01  # the most of any source's wanted mail, though one message is always allowed
-MARGIN = 0.9  # log odds above that, for the kinds of mail that no source has
+MARGIN = 0.8  # log odds above that, for the kinds of mail that no source has
 # Phrases and model-written samples are not mail as anyone receives it.
 NOT_REAL = {"written", *PACKAGES} - {"flufl"}
 

@@ -31,7 +31,7 @@ from milterd.core.text.terms import KIND_SHIFT, Kind
 from milterd.scoring.reading import read_deliveries
 
 CACHE = Path.home() / ".cache" / "milterd-starter"
-# Spam in other languages than English counts for less. Phishing copies real notices word for word,
+# Real spam in other languages than English counts for less. Phishing copies real notices word for word,
 # and there are no real notices in those languages to set against it.
 UNMATCHED_SPAM = 0.25
 WRAPPER_TRAITS = ("charset ", "part ", "file ")
@@ -84,7 +84,7 @@ SOURCES = {
     "notices": Source(_corpus("today/bare/ham/notices/*"), 5, is_example=True),
     "receipts": Source(_corpus("today/bare/ham/receipts/*"), 5, is_example=True),
     "templates": Source(_corpus("today/bare/ham/templates/*"), 5, is_example=True),
-    "written": Source(lambda _: written_mail(), 4, is_example=True, parts=4),
+    "written": Source(lambda _: written_mail(), 6, is_example=True, parts=4),
     **{
         name: Source(lambda _, package=package: package.mail(CACHE), 0.08)
         for name, package in PACKAGES.items()
@@ -110,7 +110,7 @@ def samples_of(name: str, corpora: Path) -> list[Sample]:
         terms = default.terms(Message(subject, text, links=message.links, traits=tricks))
         terms = terms[terms >> KIND_SHIFT != Kind.SUBJECT]  # its words still count as text
         language = mail.language or (_language_of(message) if source.weight else "")
-        is_unmatched = mail.is_spam and language != "en"
+        is_unmatched = mail.is_spam and not mail.language and language != "en"
         weight = source.weight * (UNMATCHED_SPAM if is_unmatched else 1)
         lesson = Lesson(terms, Evidence.TAUGHT_SPAM if mail.is_spam else Evidence.TAUGHT_HAM, weight)
         samples.append(

@@ -31,6 +31,7 @@ GRADUAL = 4  # messages at which the mailbox's line has half its say
 FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
 NARROW_HAM = (-2.6, -2.0)  # the ham's edge by the pools, between which it stops being narrow
+GIVEN_UP = 0.16  # of the known spam, at most, so as to protect wanted mail that is unlike narrow ham
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
 STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
@@ -109,7 +110,7 @@ def _cut(
         # No colleague's mail protects new kinds of ham, so only what is much like the spam is flagged.
         protection = narrowness * (ham @ mailbox.is_ham) / (ham.sum() + 1e-9)
         missed = (spam @ (mailbox.log_odds_by_site() < DEFAULT_CUT)) / spam.sum()  # no worse than the starter
-        cut += protection * max(quantile(scores, spam, min(SPAM_EDGE, missed) + 1e-9) - cut, 0)
+        cut += protection * max(quantile(scores, spam, min(GIVEN_UP, missed) + 1e-9) - cut, 0)
     return cut
 
 
