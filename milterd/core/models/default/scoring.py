@@ -90,7 +90,7 @@ def _concluded(site: Model, personal: Model | None, terms: Terms, sums: Floats) 
     if more := charge_of(model).of(points or 0):
         parts.append(("signs", more))
         score += more
-    if site.rests_on_starter and model.values.get("upholds") and max(whole[1], opening[1], doubtful[1]) > 0:
+    if site.rests_on_starter and model.values.get("upholds"):
         by_starter = opinion(site, None, terms).log_odds
         if by_starter >= DEFAULT_CUT and (more := by_starter - line.intercept - score) > 0:
             parts.append(("starter", more))
