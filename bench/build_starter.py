@@ -24,7 +24,7 @@ MAX_BYTES = 2_500_000  # more gains under a point
 # Most samples have no headers, so what their signs are worth cannot be learned from them.
 CHARGE = Charge(each=1.8, free=2)
 # Rare words and a looser fit carry over better to other people's mail, and a build has time for more steps.
-STARTER_TUNING = TUNING._replace(rarity=1.5, penalty=1, steps=20)
+STARTER_TUNING = TUNING._replace(rarity=1.5, penalty=1, steps=20, floor=0.3)
 
 
 def main() -> None:

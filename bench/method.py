@@ -29,6 +29,7 @@ REMOVALS = {
     "nothing": {},
     "the mailbox's regression": {"penalty": 1e6},
     "the pools": {"pooling": 1e-9},
+    "the stress on hard messages": {"alike": 1e9},
     "the site's regression": {"site_least": 0, "site_most": 0},
     "the site's rates in the pools": {"spam_prior": 1e-9, "ham_prior": 1e-9},
     "the examples of wanted mail": {"example": 1e-9, "general_example": 1e-9},

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 from milterd.core.models.default.incidence import incidence_of
 from milterd.core.models.default.line import SLACK
-from milterd.core.models.default.pools import Rates, Tally
+from milterd.core.models.default.pools import Rates, Tally, stressed
 from milterd.core.models.default.regression import regress
 from milterd.core.models.default.tuning import TUNING
 
@@ -63,3 +63,14 @@ def test_every_step_of_the_regression_lowers_its_error():
         )
     assert errors == sorted(errors, reverse=True)
     assert errors[-1] < 0.5 * errors[0]
+
+
+def test_a_hard_message_takes_its_share_in_the_pools_from_the_easy_ones():
+    counts, shortfalls = np.array([1.0] * 100 + [0]), np.array([-0.5] * 98 + [0.6, 3, 1])
+    shares = stressed(counts, shortfalls, alike=20)
+    assert shares.sum() == pytest.approx(100)
+    assert shares[-3:] / shares[0] == pytest.approx([3, 5, 0])
+
+
+def test_a_few_messages_count_alike_in_the_pools():
+    assert stressed(np.ones(3), np.array([-1, 0.5, 2]), alike=20) == pytest.approx([1, 1, 1])

@@ -20,7 +20,7 @@ from milterd.core.models.default.lessons import without_padding
 from milterd.core.models.default.line import Charge, Line
 from milterd.core.models.default.mailbox import Mailbox
 from milterd.core.models.default.points import charged
-from milterd.core.models.default.pools import Prior
+from milterd.core.models.default.pools import Prior, stressed
 from milterd.core.models.default.regression import regress
 from milterd.core.models.default.tuning import Tuning
 from milterd.core.models.types import Lesson
@@ -76,10 +76,13 @@ def _learned(mailbox: Mailbox, spam: Floats, ham: Floats, narrowness: float, tun
     """Narrow ham says little about what else the user may want, so outside knowledge counts for more."""
     mail, size = mailbox.mail, int(mailbox.is_own.sum())
     examples = ~mailbox.is_own * np.where(mailbox.is_general, tuning.general_example, tuning.example)
-    tally = mailbox.tally(spam, ham + narrowness * examples, tuning)
     counts = spam + ham + (narrowness + 1 / 3) * examples
     charge, by_signs, targets = charged(mailbox.points, ham, spam > 0, tuning)
     regression = regress(mail, targets, counts, mailbox.frequencies(), tuning, BIAS)
+    shortfalls = np.sign(targets) * (targets - regression.left_out)
+    pooled_spam = stressed(spam, shortfalls, tuning.alike)
+    pooled_ham = stressed(ham + narrowness * examples, shortfalls, tuning.alike)
+    tally = mailbox.tally(pooled_spam, pooled_ham, tuning)
 
     by_site = max(_say_of_site(mailbox, tuning), narrowness * mailbox.is_on_starter)
     by_words = regression.left_out + by_site * mailbox.site_scores + tuning.pooling * tally.left_out(mail)

@@ -19,6 +19,7 @@ SITE_SCALE = 3.5  # from a regression's score to the scale of the pools' log rat
 POINT = 0.22  # what each point of a message's signs adds on that scale
 ANCHOR = 0.45  # the site's part in each round, which keeps the guesses from drifting
 HAMMIEST = -1.0  # where the lowest tenth of a mailbox is taken to end
+LIFT = 0.35  # how much of the way its scores are raised, if that tenth lies lower
 SCARCE = 0.1  # labels of a class for each unlabelled message, at which guesses of it count half
 LITTLE_SPAM = 0.05  # a share of the unlabelled mail. Where so little looks like spam, half of that is odd ham
 LEGIBLE = 0.4  # known terms, relative to their share in the mail that the site knows best
@@ -76,8 +77,7 @@ def _by_site(mailbox: Mailbox) -> Floats:
     """Shifted down where the site finds next to no ham, and partly up where it finds very clear ham."""
     scores, size = SITE_SCALE * mailbox.site_scores, float(mailbox.is_own.sum())
     misfit = quantile(scores, 1.0 * mailbox.is_own, 0.1) - HAMMIEST
-    lift = 0.7 if mailbox.is_on_starter else 0.35  # the starter has seen little of today's spam
-    return scores - size / (size + 20) * max(misfit, lift * misfit)
+    return scores - size / (size + 20) * max(misfit, LIFT * misfit)
 
 
 def _is_legible(mailbox: Mailbox) -> Mask:

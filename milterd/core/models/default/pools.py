@@ -34,6 +34,18 @@ class Rates(NamedTuple):
     messages: float
 
 
+def stressed(counts: Floats, shortfalls: Floats, alike: float) -> Floats:
+    """The same total, shared by how far each message's score falls short of its target without its own help.
+
+    So the hundredth copy of a campaign or of a list's footer adds little, and the first of its kind much.
+    The fewer the messages, the more evenly they share, since their scores say less.
+    """
+    total = float(counts.sum())
+    shares = counts * shortfalls.clip(alike / max(total, alike), 1)
+    scaled: Floats = shares * (total / (shares.sum() + 1e-9))
+    return scaled
+
+
 def rates_of(
     mail: Incidence, counts: Floats, site_rates: Floats | float = 0, site_messages: float = 0
 ) -> Rates:

@@ -24,7 +24,7 @@ from milterd.core.text.terms import Kind, before, distinct
 MAX_TERMS = 500_000  # 5 MB, and 10 for their index
 EXAMPLES, LONGEST_EXAMPLE = 300, 500  # messages and terms: every mailbox's fit takes them in
 STARTER_SAY = (0, SITE_MINIMUM, 500, 2000), (1, 0.55, 0.25, 0)  # by the labels of the scarcer class
-POOLING, FLOOR = 0.05, 0.3  # as in Tuning, which has a mailbox's
+POOLING = 0.05  # as in Tuning, which has a mailbox's
 CAUTION = 0.1  # a stranger's ham is less like the site's than the site's own is
 
 
@@ -97,7 +97,7 @@ def _fitted(
     present = np.minimum(counts, 1) if is_capped else np.ones(len(counts))
 
     def tally_of(mail: Incidence) -> Tally:
-        return Tally(rates_of(mail, spam), rates_of(mail, ham), FLOOR)
+        return Tally(rates_of(mail, spam), rates_of(mail, ham), tuning.floor)
 
     tally = tally_of(mail)
     is_padded = is_spam & (tally.left_out(mail) < tuning.padded_below)
