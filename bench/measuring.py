@@ -45,14 +45,14 @@ def private_memory(pid: int) -> int:
     return 1024 * sum(map(int, re.findall(r"(?:RssAnon|VmPTE):\s*(\d+)", status)))
 
 
-def descendants_memory(pid: int) -> int:
-    """Resident bytes of all its descendants, with mapped files. Shared pages count once."""
+def descendants_memory(pid: int, kind: str) -> int:
+    """Resident bytes of all its descendants, of one kind in smaps_rollup. Shared pages count once."""
     total = 0
     with suppress(OSError):  # a process may end meanwhile
         for task in Path(f"/proc/{pid}/task").iterdir():
             for child in map(int, (task / "children").read_text().split()):
-                sizes = re.findall(r"^Pss:\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text(), re.M)
-                total += 1024 * sum(map(int, sizes)) + descendants_memory(child)
+                sizes = re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text())
+                total += 1024 * sum(map(int, sizes)) + descendants_memory(child, kind)
     return total
 
 

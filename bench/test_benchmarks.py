@@ -52,7 +52,7 @@ def test_speed_prints_every_row(corpus):
 
 def test_scale_prints_every_row(corpus):
     sizes = ["--mailboxes=50", "--night-mailboxes=4", "--history=200", "--new=10", "--large-mailbox=300"]
-    assert len(table("scale", corpus, "--mail", corpus, *SMALL, *sizes, "--small-mailboxes=4")) == 17
+    assert len(table("scale", corpus, "--mail", corpus, *SMALL, *sizes, "--small-mailboxes=4")) == 18
 
 
 def test_console_loads_every_page(corpus):
