@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,14 +46,15 @@ def private_memory(pid: int) -> int:
     return 1024 * sum(map(int, re.findall(r"(?:RssAnon|VmPTE):\s*(\d+)", status)))
 
 
-def descendants_memory(pid: int, kind: str) -> int:
-    """Resident bytes of all its descendants, of one kind in smaps_rollup. Shared pages count once."""
-    total = 0
+def descendants_memory(pid: int) -> Counter[str]:
+    """Resident bytes of all its descendants, by their kind in smaps_rollup. Shared pages count once."""
+    total: Counter[str] = Counter()
     with suppress(OSError):  # a process may end meanwhile
         for task in Path(f"/proc/{pid}/task").iterdir():
             for child in map(int, (task / "children").read_text().split()):
-                sizes = re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text())
-                total += 1024 * sum(map(int, sizes)) + descendants_memory(child, kind)
+                sizes = re.findall(r"(Pss_\w+):\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text())
+                total.update({kind: 1024 * int(kib) for kind, kib in sizes})
+                total += descendants_memory(child)
     return total
 
 

@@ -161,8 +161,8 @@ def first(directory: Path, corpus: Corpus, options: Namespace) -> None:
         running = pool.submit(_night, store, root, messages=count * options.small, updated=count, failed=0)
         private = mapped = 0
         while wait([running], SAMPLE_SECONDS).not_done:
-            private = max(private, descendants_memory(os.getpid(), "Pss_Anon"))
-            mapped = max(mapped, descendants_memory(os.getpid(), "Pss_File"))
+            memory = descendants_memory(os.getpid())
+            private, mapped = max(private, memory["Pss_Anon"]), max(mapped, memory["Pss_File"])
     what = f"the first night of {count:,} mailboxes of {options.small} messages"
     print_amount(f"{what}: peak private memory", options.mail, "MB", [private / 1e6], Target(most=2000))
     print_amount(f"{what}: peak mapped page cache", options.mail, "MB", [mapped / 1e6])
