@@ -21,6 +21,7 @@ from milterd.learning.types import Learned
 from milterd.learning.update import EVIDENCE, Update
 from milterd.scoring.models import site_model
 from milterd.store.database import Table
+from milterd.store.pages import with_few_pages
 from milterd.store.records import pack_model
 from milterd.store.starter import starter_model
 from milterd.store.state import read_shares, read_terms, terms_key
@@ -74,7 +75,7 @@ class SiteUpdate(Update):
 
     def _lessons_by_user(self, shared: Sequence[SharedLabel]) -> ByUser:
         by_user: ByUser = {}
-        for mailbox, label, weight in shared:
+        for mailbox, label, weight in with_few_pages(self._transaction.path, shared):
             terms = read_terms(self._transaction, mailbox, label.content)
             by_user.setdefault(mailbox, []).append(
                 Lesson(terms, EVIDENCE[label.evidence], weight, label.changed)
@@ -130,7 +131,8 @@ class SiteUpdate(Update):
     def _at_hand(self, chosen: Sequence[SharedLabel]) -> list[SharedLabel]:
         """While the hub is down, the terms of another host's label may not be here."""
         has = partial(self._transaction.has, Table.TERMS)
-        return [each for each in chosen if has(terms_key(each.mailbox, each.label.content))]
+        labels = with_few_pages(self._transaction.path, chosen)
+        return [each for each in labels if has(terms_key(each.mailbox, each.label.content))]
 
     def chosen_labels(self) -> list[SharedLabel]:
         """The users' labels that count. What the administrator taught, or had forgotten, stands."""
@@ -143,7 +145,8 @@ class SiteUpdate(Update):
                 return False
             return label.content not in entries and label.known_as not in entries
 
-        return sharing.weigh(read_shares(self._transaction), self._taught(), self._bound.messages, is_allowed)
+        offers = with_few_pages(self._transaction.path, read_shares(self._transaction))
+        return sharing.weigh(offers, self._taught(), self._bound.messages, is_allowed)
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:
         taught = sorted((key, entry.evidence) for key, entry in self._ledger.lessons())
