@@ -47,12 +47,13 @@ def private_memory(pid: int) -> int:
 
 
 def descendants_memory(pid: int) -> Counter[str]:
-    """Resident bytes of all its descendants, by their kind in smaps_rollup. Shared pages count once."""
+    """Bytes of all its descendants: Pss, in which shared pages count once, its kinds, and VmPTE."""
     total: Counter[str] = Counter()
     with suppress(OSError):  # a process may end meanwhile
         for task in Path(f"/proc/{pid}/task").iterdir():
             for child in map(int, (task / "children").read_text().split()):
-                sizes = re.findall(r"(Pss_\w+):\s*(\d+)", Path(f"/proc/{child}/smaps_rollup").read_text())
+                text = "".join(Path(f"/proc/{child}/{x}").read_text() for x in ("smaps_rollup", "status"))
+                sizes = re.findall(r"^(Pss\w*|VmPTE):\s*(\d+)", text, re.M)
                 total.update({kind: 1024 * int(kib) for kind, kib in sizes})
                 total += descendants_memory(child)
     return total

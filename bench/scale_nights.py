@@ -159,13 +159,13 @@ def first(directory: Path, corpus: Corpus, options: Namespace) -> None:
         fill(maildir_of(root, number), chance.sample(files, options.small))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(_night, store, root, messages=count * options.small, updated=count, failed=0)
-        private = mapped = 0
+        peak = private = 0
         while wait([running], SAMPLE_SECONDS).not_done:
             memory = descendants_memory(os.getpid())
-            private, mapped = max(private, memory["Pss_Anon"]), max(mapped, memory["Pss_File"])
+            peak, private = max(peak, memory["Pss"] + memory["VmPTE"]), max(private, memory["Pss_Anon"])
     what = f"the first night of {count:,} mailboxes of {options.small} messages"
-    print_amount(f"{what}: peak private memory", options.mail, "MB", [private / 1e6], Target(most=2000))
-    print_amount(f"{what}: peak mapped page cache", options.mail, "MB", [mapped / 1e6])
+    print_amount(f"{what}: peak memory", options.mail, "MB", [peak / 1e6], Target(most=2000))
+    print_amount(f"{what}: peak private memory", options.mail, "MB", [private / 1e6])
     print_amount(what, options.mail, "CPU s", [running.result().cpu])
 
 
