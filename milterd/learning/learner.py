@@ -22,7 +22,6 @@ from milterd.learning.site import SiteUpdate
 from milterd.learning.types import HubCopy, Learned, Observation
 from milterd.learning.update import Update
 from milterd.store.database import SITE, Store, Table, Transaction, key_of
-from milterd.store.pages import with_few_pages
 from milterd.store.state import Change, check_scheme, commit
 
 T = TypeVar("T")
@@ -136,8 +135,7 @@ class Learner:
     def with_old_recipe(self, owners: Sequence[bytes]) -> list[bytes]:
         """Those whose model is due for a refit, since the settings or the site's basis have changed."""
         with self.store.read() as transaction:
-            each = with_few_pages(self.store.path, owners)
-            return [owner for owner in each if self._update(transaction, owner).has_old_recipe]
+            return [owner for owner in owners if self._update(transaction, owner).has_old_recipe]
 
     def refit_if_due(self, owners: Sequence[bytes]) -> list[Learned]:
         """For the site, any change in the labels that users share is reason enough. One commit."""

@@ -75,7 +75,7 @@ class SiteUpdate(Update):
 
     def _lessons_by_user(self, shared: Sequence[SharedLabel]) -> ByUser:
         by_user: ByUser = {}
-        for mailbox, label, weight in with_few_pages(self._transaction.path, shared):
+        for mailbox, label, weight in with_few_pages(self._transaction, shared):
             terms = read_terms(self._transaction, mailbox, label.content)
             by_user.setdefault(mailbox, []).append(
                 Lesson(terms, EVIDENCE[label.evidence], weight, label.changed)
@@ -131,7 +131,7 @@ class SiteUpdate(Update):
     def _at_hand(self, chosen: Sequence[SharedLabel]) -> list[SharedLabel]:
         """While the hub is down, the terms of another host's label may not be here."""
         has = partial(self._transaction.has, Table.TERMS)
-        labels = with_few_pages(self._transaction.path, chosen)
+        labels = with_few_pages(self._transaction, chosen)
         return [each for each in labels if has(terms_key(each.mailbox, each.label.content))]
 
     def chosen_labels(self) -> list[SharedLabel]:
@@ -145,7 +145,7 @@ class SiteUpdate(Update):
                 return False
             return label.content not in entries and label.known_as not in entries
 
-        offers = with_few_pages(self._transaction.path, read_shares(self._transaction))
+        offers = with_few_pages(self._transaction, read_shares(self._transaction))
         return sharing.weigh(offers, self._taught(), self._bound.messages, is_allowed)
 
     def _basis(self, shared: Sequence[SharedLabel]) -> int:

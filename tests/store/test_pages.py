@@ -27,7 +27,7 @@ def test_pages_are_given_back_and_views_of_them_stay_valid(store):
     keys = [b"%05d" % number for number in range(RECORDS)]
     store.write(lambda transaction: [transaction.put(Table.SHARES, key, RECORD) for key in keys])
     with store.read() as transaction:
-        views = [view for _, view in pages.with_few_pages(store.path, transaction.items(Table.SHARES))]
+        views = [view for _, view in pages.with_few_pages(transaction, transaction.items(Table.SHARES))]
         assert resident(store) < store.size() / 4
         assert views == [RECORD] * RECORDS
         assert resident(store) > store.size() / 2
