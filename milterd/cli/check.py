@@ -11,8 +11,9 @@ examples:
 
 import argparse
 import sys
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
 from itertools import chain
 
 from milterd.cli.opening import open_upgraded
@@ -26,8 +27,11 @@ from milterd.learning.parallel import cores, in_parallel
 from milterd.mailboxes.paths import Share, SourceError, in_batches, in_shares, read_share
 from milterd.scoring.pipeline import explain, judge
 from milterd.scoring.reading import read_deliveries
+from milterd.store.database import Store
 
 SHOWN_TERMS = 15
+
+Checked = tuple[list[str], list[SourceError]]  # the lines to print, and what could not be read
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,30 +54,36 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 def _lines(arguments: argparse.Namespace, settings: Settings, problems: Problems) -> Iterator[str]:
     """This process takes the first share, so any others start with an upgraded store and warm caches."""
-    check = partial(_check_share, arguments, settings)
     shares = in_shares(arguments.paths, problems.report)
-    for lines, errors in chain([check(next(shares, []))], in_parallel(check, shares, cores())):
+    check = partial(_check_shares, arguments, settings)
+    for lines, errors in chain(check([next(shares, [])]), check(shares)):
         for error in errors:
             problems.report(error)
         yield from lines
 
 
-def _check_share(
-    arguments: argparse.Namespace, settings: Settings, share: Share
-) -> tuple[list[str], list[SourceError]]:
+def _check_shares(
+    arguments: argparse.Namespace, settings: Settings, shares: Iterable[Share]
+) -> Iterator[Checked]:
+    """Each process opens the store once, after any fork."""
+    with ExitStack() as opened:
+        store = cache(lambda: opened.enter_context(open_upgraded(settings, arguments.user)))
+        yield from in_parallel(lambda each: _check_share(arguments, settings, store(), each), shares, cores())
+
+
+def _check_share(arguments: argparse.Namespace, settings: Settings, store: Store, share: Share) -> Checked:
     lines: list[str] = []
     errors: list[SourceError] = []
     user, line_of = arguments.user, _json_line if arguments.json else _text_line
     envelope = Envelope(recipients=() if user is None else (user,))
-    with open_upgraded(settings, user) as store:
-        # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
-        for batch in in_batches(read_share(share, errors.append)):
-            readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)
-            terms = [
-                explain(store, settings, reading, user)[:SHOWN_TERMS] if arguments.explain else None
-                for reading in readings
-            ]
-            lines += map(line_of, (mail.source for mail in batch), judge(store, settings, readings), terms)
+    # Each step runs over many messages in a row, which keeps its code in the CPU's caches.
+    for batch in in_batches(read_share(share, errors.append)):
+        readings = read_deliveries([Delivery(mail.raw, envelope) for mail in batch], settings)
+        terms = [
+            explain(store, settings, reading, user)[:SHOWN_TERMS] if arguments.explain else None
+            for reading in readings
+        ]
+        lines += map(line_of, (mail.source for mail in batch), judge(store, settings, readings), terms)
     return lines, errors
 
 

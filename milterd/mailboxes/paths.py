@@ -12,7 +12,7 @@ from milterd.mailboxes.files import is_bookkeeping, read_descriptor, refuse_dbox
 from milterd.mailboxes.mail import Mail as Mail
 from milterd.mailboxes.mail import SourceError as SourceError
 
-BATCH_MESSAGES, BATCH_BYTES = 200, 4 << 20
+BATCH_MESSAGES, BATCH_BYTES = 100, 4 << 20
 
 
 class Unread(NamedTuple):
