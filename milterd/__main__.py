@@ -5,6 +5,7 @@ import os
 import sys
 
 from milterd.cli.commands import parse
+from milterd.cli.terminal import warn
 from milterd.core.errors import MilterdError
 
 COLLECT_AFTER = 50_000  # new objects: a page or a ledger makes thousands, and hardly any cycles
@@ -15,6 +16,13 @@ def run(argv: list[str]) -> int:
 
     arguments = parse(argv)
     settings = load_settings(arguments.config, arguments.store)
+    user = getattr(arguments, "user", None)
+    if (
+        user
+        and "@" not in user
+        and not (settings.addresses.default_domain or user.lower() in settings.aliases)
+    ):
+        warn(f"'{user}' has no domain: give the whole address, or set addresses.default_domain")
     gc.freeze()  # what the imports made lives until exit, so collecting it is wasted time
     status: int = arguments.run(arguments, settings)
     sys.stdout.flush()

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from itertools import chain
 
+from milterd.cli.commands import add_user
 from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import Problems, printable, with_progress
 from milterd.core.delivery import Delivery, Envelope
@@ -35,7 +36,7 @@ Checked = tuple[list[str], list[SourceError]]  # the lines to print, and what co
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="score for this recipient (default: the site)")
+    add_user(parser, "score for this recipient (default: the site)")
     parser.add_argument("--json", action="store_true", help="print one JSON object a message")
     parser.add_argument("--explain", action="store_true", help="add the deciding words and their weights")
     parser.add_argument("paths", nargs="+", metavar="PATH")

@@ -67,8 +67,35 @@ def parsers_for(chosen: str | None) -> tuple[argparse.ArgumentParser, argparse.A
     return parser, command
 
 
+def add_user(parser: "argparse._ActionsContainer", help: str) -> None:
+    parser.add_argument("--user", metavar="ADDRESS", type=_address, help=help)
+
+
+def _address(text: str) -> str:
+    """Also as a mail client shows it, `Ann <ann@example.com>`."""
+    if text.count("@") > 1 and ("," in text or ";" in text):
+        raise argparse.ArgumentTypeError("give one address at a time")
+    address = text.strip()
+    if address.endswith(">"):
+        address = address[:-1].rpartition("<")[2]
+    if address.startswith("@"):
+        raise argparse.ArgumentTypeError("give a user's address, not a domain")
+    return _not_empty(address)
+
+
+def _not_empty(text: str) -> str:
+    """A shell variable that is not set must not turn a command on the whole site, or on another store."""
+    if not text:
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
+
+
 def _shared_options() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("--config", metavar="FILE", help="TOML settings (default: /etc/milterd/milterd.toml)")
-    shared.add_argument("--store", metavar="DIR", help="where the models live (or set MILTERD_STORE)")
+    shared.add_argument(
+        "--config", metavar="FILE", type=_not_empty, help="TOML settings (default: /etc/milterd/milterd.toml)"
+    )
+    shared.add_argument(
+        "--store", metavar="DIR", type=_not_empty, help="where the models live (or set MILTERD_STORE)"
+    )
     return shared

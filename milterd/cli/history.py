@@ -18,6 +18,7 @@ from itertools import chain, islice
 
 from milterd.admin.lookup import mailbox_named, time_of
 from milterd.admin.wording import later, moment, shown_score, tame
+from milterd.cli.commands import add_user
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import warn
 from milterd.core.errors import MilterdError
@@ -34,7 +35,7 @@ COLUMNS = ("TIME", "VERDICT", "SCORE", "USER", "FROM", "ID", "NOTES")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="only this recipient's")
+    add_user(parser, "only this recipient's")
     parser.add_argument("--domain", type=str.lower, help="only those of the recipients in this domain")
     parser.add_argument("--sender", help="only from this address, or this domain and its subdomains")
     parser.add_argument("--verdict", type=str.lower, choices=VERDICTS, help="spam includes rejected mail")

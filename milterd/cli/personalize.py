@@ -14,11 +14,12 @@ examples:
 import argparse
 from functools import partial
 
+from milterd.cli.commands import add_user
 from milterd.cli.hosts import learning, peers_of
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
-from milterd.mailboxes.finding import location_of
+from milterd.mailboxes.finding import location_of, refuse_single_folder, warn_without_inbox
 from milterd.nightly.mailbox import MailboxResult
 from milterd.nightly.night import NightRun, learn_one
 
@@ -27,7 +28,7 @@ SHOWN_PROBLEMS = 5  # of one mailbox
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--user", metavar="ADDRESS", help="learn this user's mailbox")
+    add_user(which, "learn this user's mailbox")
     which.add_argument("--all", action="store_true", help="learn every mailbox, then update the site model")
     parser.add_argument("--maildirs", metavar="TEMPLATE", help="for --all (default: as the config says)")
     parser.add_argument("maildir", nargs="?", metavar="MAILDIR", help="for --user: a Maildir, or mbox files")
@@ -43,9 +44,12 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _one(arguments: argparse.Namespace, settings: Settings) -> int:
+    if arguments.maildir:
+        refuse_single_folder(arguments.user, arguments.maildir, settings)
     location, problems = location_of(arguments.user, settings, arguments.maildir), Problems()
     with learning(settings, problems) as (learner, peers):
         result = learn_one(learner, peers, location)
+    warn_without_inbox([location], warn)
     _report(result)
     outcome = "updated" if result.published else "held back" if result.held else "unchanged"
     print(f"{printable(result.address)}: read {counted(result.messages, 'message')}, model {outcome}")

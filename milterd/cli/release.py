@@ -18,6 +18,7 @@ from milterd.admin.desk import Desk
 from milterd.admin.explanation import is_suspect
 from milterd.admin.lookup import cases_of, one_for_each_mailbox
 from milterd.admin.wording import tame
+from milterd.cli.commands import add_user
 from milterd.cli.desk import desk_of
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
@@ -31,7 +32,7 @@ NAMED_RECIPIENTS = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     whose = parser.add_mutually_exclusive_group()
-    whose.add_argument("--user", metavar="ADDRESS", help="for this recipient, if it was flagged for several")
+    add_user(whose, "for this recipient, if it was flagged for several")
     whose.add_argument("--all", action="store_true", help="for each of them")
     parser.add_argument(
         "--allow", action=argparse.BooleanOptionalAction, help="allow the sender (default: ask on a terminal)"

@@ -16,6 +16,7 @@ import tempfile
 from importlib.util import find_spec
 
 from milterd.admin.doubts import doubts_in_mailbox
+from milterd.cli.commands import add_user
 from milterd.cli.opening import open_upgraded
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
@@ -28,7 +29,7 @@ READ_MESSAGES = 2000  # the latest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="report on this user (default: the site)")
+    add_user(parser, "report on this user (default: the site)")
     parser.add_argument(
         "--maildirs", metavar="TEMPLATE", help="where to find them (default: mailboxes.template)"
     )

@@ -1,14 +1,17 @@
 """What `allow`, `block` and `rules` share: their options, and making a change known on every host."""
 
 import argparse
+import os
 import sys
 
+from milterd.cli.commands import add_user
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
 from milterd.core.senders.rule_text import rules_in, scope_of, sender_pattern, typed_pattern
 from milterd.core.senders.rules import Action, Rule
 from milterd.core.settings import Settings
+from milterd.core.text.domains import is_top_level
 from milterd.store.database import Store
 from milterd.store.rules import action_for, remove_rule, set_rules
 
@@ -17,7 +20,7 @@ DONE: dict[Action, str] = {"allow": "allowed", "block": "blocked", "reject": "bl
 
 def add_scope(parser: argparse.ArgumentParser) -> None:
     scope = parser.add_mutually_exclusive_group()
-    scope.add_argument("--user", metavar="ADDRESS", help="for this recipient (default: the whole site)")
+    add_user(scope, "for this recipient (default: the whole site)")
     scope.add_argument("--domain", metavar="DOMAIN", help="for all recipients at this domain of the site")
 
 
@@ -43,6 +46,8 @@ def change_rules(arguments: argparse.Namespace, settings: Settings, action: Acti
         raise MilterdError("--remove takes senders, not --import")
     if arguments.file is not None:
         return import_rules(arguments, settings, action)
+    if not arguments.remove and (file := next(filter(_is_list, arguments.senders), None)):
+        raise MilterdError(f"{file} is a file: to take the senders in it, write --import before it")
     problems, scope = Problems(), scope_of(arguments.user, arguments.domain, settings)
     pattern_of = sender_pattern if arguments.remove else typed_pattern
     rules = [Rule(scope, pattern_of(text), action) for text in arguments.senders]
@@ -53,6 +58,11 @@ def change_rules(arguments: argparse.Namespace, settings: Settings, action: Acti
             set_rules(learner.store, rules)
             print(*(f"{scope_name(scope)}: {DONE[action]} {rule.sender}" for rule in rules), sep="\n")
     return problems.exit_status
+
+
+def _is_list(sender: str) -> bool:
+    """`partners.txt` would pass for a domain. An mbox or a zone file may be named after a real sender."""
+    return "@" not in sender and os.path.isfile(sender) and not is_top_level(sender.rpartition(".")[2])
 
 
 def _remove(store: Store, rules: list[Rule], problems: Problems) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from milterd.admin.status import ModelFacts, model_facts, recent_tallies
 from milterd.admin.wording import EVIDENCE, percent
+from milterd.cli.commands import add_user
 from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import counted, printable, size_text, warn
 from milterd.core.addresses import mailbox_of
@@ -26,7 +27,7 @@ Line = tuple[str, str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="show this user's model (default: the site's)")
+    add_user(parser, "show this user's model (default: the site's)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 

@@ -14,6 +14,7 @@ import argparse
 import gc
 import os
 
+from milterd.cli.commands import add_user
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.addresses import mailbox_of
@@ -28,7 +29,7 @@ from milterd.store.summary import summarize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="teach this recipient (default: the site)")
+    add_user(parser, "teach this recipient (default: the site)")
     for name, what in (("ham", "wanted mail"), ("spam", "unwanted mail")):
         parser.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar="PATH", help=what)
     parser.add_argument(

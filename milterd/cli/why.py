@@ -18,6 +18,7 @@ from milterd.admin.explanation import deciding_words, named_parts, on_the_models
 from milterd.admin.lookup import cases_of
 from milterd.admin.messages import message_of
 from milterd.admin.wording import details, tame
+from milterd.cli.commands import add_user
 from milterd.cli.opening import open_upgraded
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import warn
@@ -29,7 +30,7 @@ MAX_EXPLAINED = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ADDRESS", help="for this recipient (default: for each)")
+    add_user(parser, "for this recipient (default: for each)")
     parser.add_argument("id", metavar="ID")
 
 

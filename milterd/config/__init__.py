@@ -23,15 +23,17 @@ def load_settings(
     strict: bool = False,
 ) -> Settings:
     """Unless `strict`, an alias command that fails is only a warning, so that it stops no mail."""
-    settings = Settings(store=_default_store())
+    settings = Settings(store=(default := _default_store()))
     if path := config_file(config):
         from milterd.config.reading import read_config
 
         settings = read_config(path, settings, warn, strict)
-    return settings._replace(
-        store=store or os.environ.get("MILTERD_STORE") or settings.store,
-        hub=os.environ.get("MILTERD_HUB") or settings.hub,
-    )
+    store, system = store or os.environ.get("MILTERD_STORE"), Settings().store
+    if not store and settings.store == default != system and os.path.isdir(system):
+        warn(
+            f"using {default}, since the site's store {system} is closed to this account: run as root"
+        )
+    return settings._replace(store=store or settings.store, hub=os.environ.get("MILTERD_HUB") or settings.hub)
 
 
 def config_file(config: str | None) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from typing import Any
 
 from milterd.config.aliases import Warn, read_aliases
@@ -26,10 +27,25 @@ def read_config(path: str, defaults: Settings, warn: Warn, strict: bool) -> Sett
         settings = settings._replace(aliases=_aliases(settings, warn, strict))
         return settings._replace(policy_for=checked_policies(policies, settings))
     except tomllib.TOMLDecodeError as error:
-        raise MilterdError(f"{path}: not valid TOML: {error}") from None
+        raise MilterdError(f"{path}: not valid TOML: {error}{_advice(str(error), text)}") from None
     except BadSettingError as error:
         line = _line_of(error.place, text)
         raise MilterdError(f"{path}, line {line}: {dotted(error.place)}: {error.problem}") from None
+
+
+def _advice(error: str, text: str) -> str:
+    """For the usual slips, which tomllib's words do not explain."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if error.startswith("Cannot declare"):
+        return "; move these settings under the first such [table]"
+    if not rest[:1].isascii():
+        return (
+            f"; type it anew, since {unicodedata.name(rest[0], 'a character there').lower()} is not allowed"
+        )
+    if error.startswith("Invalid value"):
+        return '; text goes in "quotes", and true and false in lower case'
+    return ""
 
 
 def _read_text(path: str) -> str:

@@ -78,5 +78,6 @@ def _checked(value: object, kind: Any, place: Place) -> Any:
         return tuple(_checked(item, get_args(kind)[0], place) for item in value)
     kind, rule = get_args(kind) if get_origin(kind) is Annotated else (kind, Rule(WANTED[kind], lambda _: 1))
     if type(value) not in ((int, float) if kind is float else (kind,)) or not rule.holds(value):
-        raise BadSettingError(place, f"must be {rule.wanted}")
+        is_quoted = isinstance(value, str) and kind is not str
+        raise BadSettingError(place, f"must be {rule.wanted}{', without quotes' if is_quoted else ''}")
     return value

@@ -12,6 +12,19 @@ MAX_EXPANDED = 64 << 20  # in place of MAX_MESSAGE for a compressed message, whi
 BLOCK = 1 << 20
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # spares plain mail xopen's slow import
 SEALED = {b"CRYPTED\x03\x07": "encrypted by Dovecot", b"Dovecot-LZ4": "in Dovecot's own LZ4 format"}
+# What people take for a file of mail. By the bytes at its start, and for tar those after a file's name.
+NOT_MAIL = {
+    b"PK\x03\x04": "a zip archive: unpack it",
+    b"7z\xbc\xaf\x27\x1c": "a 7z archive: unpack it",
+    b"Rar!\x1a\x07": "a RAR archive: unpack it",
+    b"\xd0\xcf\x11\xe0": "in an Office format such as Outlook's .msg: save or convert the message as .eml",
+    b"!BDN": "an Outlook data file: convert it with readpst",
+    b"%PDF-": "a PDF: save the message as .eml",
+    b"\x89PNG": "a picture: save the message as .eml",
+    b"\xff\xd8\xff": "a picture: save the message as .eml",
+}
+TAR, TAR_AT = (b"ustar\x0000", b"ustar  \0"), 257
+NOT_MAIL_STARTS = tuple(NOT_MAIL)
 UNUSUAL_STARTS = (*SEALED, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\n", b"\r")
 BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize")
 ADVICE = "read it over IMAP (imap.server), or export it with doveadm, as docs/mailboxes.md shows"
@@ -44,6 +57,8 @@ def read_descriptor(
     if first.startswith(COMPRESSED):
         blocks, limit = _expanded(descriptor, source, status, chain([first], blocks)), MAX_EXPANDED
         first = next(blocks, b"")
+    if may_be_mbox and not must_be_mbox:  # a file that someone has named, and not one in a mailbox
+        _refuse_other_formats(first, source)
     if first.startswith(UNUSUAL_STARTS):
         first = _plain_start(first, blocks, source)
     if b"\n" not in first and b"\r" in first:  # saved by an old Mac mail program
@@ -79,6 +94,14 @@ def _expanded(descriptor: int, source: str, status: os.stat_result, read: Iterat
                     yield block
     except Exception as error:  # each format has exceptions of its own
         raise SourceError(f"{source}: cannot decompress it: {error}") from error
+
+
+def _refuse_other_formats(first: bytes, source: str) -> None:
+    if first.startswith(NOT_MAIL_STARTS):
+        kind = next(kind for magic, kind in NOT_MAIL.items() if first.startswith(magic))
+        raise SourceError(f"{source} is {kind}")
+    if first.startswith(TAR, TAR_AT):
+        raise SourceError(f"{source} is a tar archive: unpack it")
 
 
 def _plain_start(first: bytes, rest: Iterator[bytes], source: str) -> bytes:

@@ -1,5 +1,6 @@
 """Finds the site's mailboxes: by the [imap] table if it names a server, and else by the path template."""
 
+import os
 import subprocess
 from collections.abc import Sequence
 from typing import TypeVar
@@ -8,6 +9,8 @@ from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.policy import policy_of
 from milterd.core.settings import Imap, Settings
+from milterd.mailboxes.disk import PARTS
+from milterd.mailboxes.roles import INBOX, Role, role_of
 from milterd.mailboxes.source import Location, Report
 from milterd.mailboxes.template import MailboxPath, NoMailboxError, paths_matching
 
@@ -62,8 +65,33 @@ def to_learn_from(locations: Sequence[Found], settings: Settings, warn: Report) 
     if bare := next((mailbox for mailbox in chosen if "@" not in mailbox), None):
         warn(
             f"'{bare}' has no domain, so mail to {bare}@... will miss its model: set addresses.default_domain"
+            + (", or if it is a domain itself, put %d in its place" if "." in bare else "")
         )
+    warn_without_inbox(locations, warn)
     return list(chosen.values())
+
+
+def warn_without_inbox(locations: Sequence[Location], warn: Report) -> None:
+    """A path that ends a level too high still leads to mail, but no move counts as a rescue."""
+    paths = [location.path for location in locations if isinstance(location, MailboxPath)]
+    if paths and not any(map(_may_have_inbox, paths)):
+        warn(f"{paths[0]} has no inbox: the path should end at the Maildir, the directory that holds cur/")
+
+
+def _may_have_inbox(path: str) -> bool:
+    try:
+        return any(name in PARTS or name.upper() == INBOX for name in os.listdir(path))
+    except OSError:
+        return True  # an mbox, or trouble that the scan will report
+
+
+def refuse_single_folder(address: str, maildir: str, settings: Settings) -> None:
+    """It would pass for the inbox, and so all that lies in Junk would seem to have been rescued."""
+    name = os.path.basename(os.path.abspath(maildir))
+    if role_of([name], settings.mailboxes) > Role.WANTED and name.lower() not in address.lower():
+        raise MilterdError(
+            f"{maildir} is one folder: give the whole mailbox, or teach this folder with 'milterd train'"
+        )
 
 
 def check_server(locations: Sequence[Location], settings: Settings) -> None:

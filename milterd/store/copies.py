@@ -61,8 +61,9 @@ def restore(path: str, source: str) -> str | None:
             backup = opened.enter_context(_reading(source, source))
             _check_records(backup)
         except DamagedError as error:
+            advice = "" if files.is_lmdb(source) else ". If it is compressed, unpack it first"
             raise StoreError(
-                f"the backup {source} is damaged ({error.args[1]}): nothing was restored"
+                f"the backup {source} is damaged ({error.args[1]}): nothing was restored{advice}"
             ) from None
         try:
             with open_store(path) as store:

@@ -118,6 +118,8 @@ def make_directory(path: str) -> None:
     """What root makes in the service's place belongs to the service."""
     if os.path.isdir(path):
         return
+    if os.path.isfile(path):
+        raise StoreError(f"cannot open the store {path}: it is a file, and a store is a directory")
     os.makedirs(path, mode=0o700, exist_ok=True)
     if os.geteuid() == 0:
         os.chown(path, *_rightful_owner(os.path.abspath(path)), follow_symlinks=False)

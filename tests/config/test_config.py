@@ -74,6 +74,15 @@ def test_default_store(load, monkeypatch, uid, usable, state, store):
     assert load("").store == store
 
 
+def test_an_account_is_told_that_it_does_not_use_the_sites_store(load, monkeypatch, capsys):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(os.path, "isdir", lambda _: True)
+    for text, store, is_told in (("", None, True), ("", "mine", False), ('store = "mine"', None, False)):
+        load(text, store)
+        assert ("run as root" in capsys.readouterr().err) == is_told
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -103,7 +112,12 @@ def test_default_store(load, monkeypatch, uid, usable, state, store):
         ('forwarded_spam = "hold"', r"line 1: forwarded_spam: .* under \[trust\]"),
         ("\npolicy = { flagat = 0.5 }", "line 2: policy.flagat"),
         ('[policy_for]\n"a.b" . flag_at = 0.5\n"\\u0062.c".flagat = 1', 'line 3: policy_for."b.c".flagat'),
-        ("\nstore = /var/x", "not valid TOML: .*line 2"),
+        ("\nstore = /var/x", 'not valid TOML: .*line 2.*text goes in "quotes"'),
+        ("store = \u201c/var/x\u201d", "line 1.*left double quotation mark is not allowed"),
+        ('store =\xa0"/var/x"', "line 1.*no-break space is not allowed"),
+        ("[policy]\n[listen]\n[policy]\n", "line 3.*under the first such"),
+        ("store = ", "not valid TOML: .*end of document"),
+        ('[policy]\nflag_at = "0.5"', "must be a probability .*, without quotes"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(load, text, expected):

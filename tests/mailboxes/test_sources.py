@@ -3,6 +3,7 @@ import bz2
 import gzip
 import lzma
 import os
+import shutil
 
 import pytest
 from hypothesis import given
@@ -57,6 +58,13 @@ def test_compression_is_found_by_content(tmp_path, pack):
     assert (mails[2].source, mails[2].arrived) == (f"{tmp_path}/b:2", 1609754400)
 
 
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_an_archive_is_not_taken_for_one_message(tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "all", kind, directory_of(tmp_path / "mail", [ONE, TWO]))
+    with pytest.raises(SourceError, match="archive: unpack it"):
+        raws(archive)
+
+
 def test_a_bomb_is_read_only_so_far(tmp_path):
     (tmp_path / "bomb").write_bytes(gzip.compress(ONE) + gzip.compress(bytes(1 << 24)) * 600)
     [raw] = raws(tmp_path / "bomb")
@@ -66,7 +74,11 @@ def test_a_bomb_is_read_only_so_far(tmp_path):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(gzip.compress(ONE)[:-30], "cannot decompress"), (b"CRYPTED\x03\x07abc", "encrypted.*doveadm")],
+    [
+        (gzip.compress(ONE)[:-30], "cannot decompress"),
+        (b"CRYPTED\x03\x07abc", "encrypted.*doveadm"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "Outlook.*as .eml"),
+    ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, data, cause):
     (tmp_path / "m").write_bytes(data)
