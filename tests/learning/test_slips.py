@@ -1,0 +1,95 @@
+"""What administrators mistype must cost no data, and must not pass in silence."""
+
+import gzip
+import os
+
+import pytest
+
+from milterd.core.evidence import Evidence
+from tests.sites import ANN, BOB, FLAGGED, message, messages
+
+SPAM = message("pills", 900)
+
+
+def with_aliases(site, table):
+    (site.path / "virtual").write_text(table)
+    site.config.write_text('addresses.alias_file = "virtual"')
+
+
+@pytest.mark.parametrize("alias", [ANN, "@example.com"])
+def test_forgetting_a_user_whose_address_now_leads_to_a_colleague(site, alias):
+    for user in (ANN, BOB):
+        site.train(spam=[SPAM], user=user)
+    with_aliases(site, f"{alias} {BOB}")
+    assert "forgot the user" in site.run("forget", "--user", ANN, "--yes")
+    assert f"only an alias of {BOB}" in site.refusal("forget", "--user", ANN, "--yes")
+    assert site.evidence(ANN, SPAM) + site.evidence(BOB, SPAM) == [None, Evidence.TAUGHT_SPAM]
+
+
+def test_a_mistyped_address_does_not_roll_back_the_catch_all(site):
+    site.train(spam=[SPAM], user=BOB)
+    with_aliases(site, f"@example.com {BOB}\nsales@example.com {BOB}")
+    assert "catch-all" in site.refusal("rollback", "--user", "anm@example.com")
+    assert site.run("rollback", "--user", "sales@example.com").startswith(f"{BOB}: back")
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("--user", ""),
+        ("--user", "@example.com"),
+        ("--user", f"{ANN},{BOB}"),
+        ("--store", ""),
+        ("--config", ""),
+    ],
+)
+def test_an_option_that_names_nothing_or_too_much_is_refused(site, option, value):
+    done = site.attempt("rollback", option, value)
+    assert (done.status, f"argument {option}:" in done.err) == (2, True)
+
+
+def test_an_address_may_come_with_its_name(site):
+    site.train(spam=[SPAM], user=f"Smith, Ann <{ANN}>")
+    assert site.evidence(ANN, SPAM) == [Evidence.TAUGHT_SPAM]
+
+
+def test_a_user_without_a_domain_is_pointed_out(site):
+    assert "no domain" in site.attempt("allow", "--user", "ann", "shop.example").err
+    site.config.write_text('addresses.default_domain = "example.com"')
+    assert not site.attempt("allow", "--user", "ann", "shop.example").err
+
+
+def test_a_list_without_import_is_not_taken_for_a_domain(site):
+    for name in ("partners.txt", "example.org"):
+        (site.path / name).write_text("shop.example")
+    there = {"prepare": lambda: os.chdir(site.path)}
+    assert "--import" in site.refusal("allow", "partners.txt", **there)
+    assert "allowed example.org" in site.run("allow", "example.org", **there)
+
+
+def test_junk_is_not_taken_for_a_whole_mailbox(site):
+    box = site.maildir(ANN)
+    box.add(FLAGGED + SPAM, ".Junk", "S")
+    site.night()
+    assert "one folder" in site.refusal("personalize", "--user", ANN, box.path / ".Junk")
+    assert site.evidence(ANN, SPAM) == [Evidence.FILTERED]
+    site.run("personalize", "--user", "spam@example.com", box.path.rename(site.path / "spam"))
+
+
+@pytest.mark.parametrize("end", ["%n", "%d/%n", "%d/%n/Maildir/cur", "%d/%n/Maildir"])
+def test_a_template_that_ends_above_or_below_the_maildir_is_pointed_out(site, end):
+    site.maildir(ANN).fill(messages("hobby", 2), flags="S")
+    done = site.attempt("personalize", "--all", "--maildirs", f"{site.path}/mail/{end}")
+    assert ("has no inbox" in done.err) != end.endswith("Maildir")
+
+
+@pytest.mark.parametrize("template", ["vmail/%d/%n", "maildir:/var/vmail/%d/%n"])
+def test_setup_takes_only_a_template_that_the_service_could_use(site, template):
+    assert "starts with /" in site.refusal("setup", "--root", site.path / "root", "--maildirs", template)
+
+
+def test_a_backup_is_no_store_and_a_compressed_one_must_be_unpacked(site):
+    site.run("backup", backup := site.path / "backup")
+    assert "a store is a directory" in site.refusal("status", "--store", backup)
+    backup.write_bytes(gzip.compress(backup.read_bytes()))
+    assert "unpack it" in site.refusal("restore", backup)
