@@ -37,9 +37,18 @@ def mailbox_named(user: str | None, settings: Settings) -> str | None:
     return None if user is None else storable(mailbox_of(user, settings))
 
 
+def sender_named(text: str | None) -> str | None:
+    """A domain also as a rule may spell it, `*@example.com`."""
+    return text and text.strip().removeprefix("*").removeprefix("@").removeprefix("*").strip(".")
+
+
+def id_named(text: str) -> str:
+    return text.strip().removesuffix(":")  # as copied from a log line
+
+
 def cases_of(settings: Settings, identifier: str, user: str | None) -> list[Case]:
     """Newest first. Finding none is an error."""
-    identifier = identifier.strip().removesuffix(":")  # as copied from a log line
+    identifier = id_named(identifier)
     with opened(settings) as database:
         query = Query(mailbox_named(user, settings), id=identifier)
         cases = list(islice(search(database, query), MAX_CASES)) if identifier else []

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain, islice
 
-from milterd.admin.lookup import mailbox_named, time_of
+from milterd.admin.lookup import id_named, mailbox_named, sender_named, time_of
 from milterd.admin.wording import later, moment, shown_score, tame
 from milterd.cli.commands import add_user
 from milterd.cli.past import catch_up_history
@@ -55,29 +55,35 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise MilterdError("--limit needs a number above 0")
     query = Query(
         mailbox_named(arguments.user, settings),
-        arguments.domain and arguments.domain.removeprefix("@"),
-        arguments.sender,
-        arguments.id,
+        arguments.domain and arguments.domain.strip("@. "),
+        sender_named(arguments.sender),
+        arguments.id and id_named(arguments.id),
         arguments.verdict,
         id_at(time_of(arguments.since, datetime.now())) if arguments.since else 0,
         id_at(time_of(arguments.until, datetime.now())) if arguments.until else LAST_ID,
     )
+    if query.domain and "@" in query.domain:
+        raise MilterdError("--domain takes a domain; for one recipient, use --user")
+    if arguments.since and arguments.until and query.first >= query.last:
+        raise MilterdError("--until must be later than --since, and a day means its start")
     limit = arguments.limit or (TERMINAL_LINES if sys.stdout.isatty() and not arguments.json else None)
     catch_up_history(settings)
     with opened(settings) as database:
         cases = search_in_pages(database, query)
-        for line in (_json_lines if arguments.json else _table)(islice(cases, limit)):
+        shown = islice(cases, limit)
+        for line in _json_lines(shown) if arguments.json else _table(shown, query):
             print(line)
         if not arguments.limit and next(cases, None):
             warn(f"these are the latest {limit}; --limit N shows more")
     return 0
 
 
-def _table(cases: Iterator[Case]) -> Iterator[str]:
+def _table(cases: Iterator[Case], query: Query) -> Iterator[str]:
     rows = map(_cells, cases)
     first = [COLUMNS, *islice(rows, MEASURED_LINES)]
     if len(first) == 1:
-        warn("no verdict matches")
+        advice = "; --sender takes a whole address or domain, and no part of one" if query.sender else ""
+        warn(f"no verdict matches{advice}")
         return
     widths = [min(max(map(len, column)), MAX_WIDTH) for column in zip(*first, strict=True)]
     for row in chain(first, rows):

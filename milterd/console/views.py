@@ -16,7 +16,7 @@ from flask.typing import ResponseReturnValue
 from milterd.admin.desk import Desk
 from milterd.admin.doubts import doubts_in_mailbox
 from milterd.admin.explanation import deciding_words
-from milterd.admin.lookup import mailbox_named, time_of
+from milterd.admin.lookup import id_named, mailbox_named, sender_named, time_of
 from milterd.admin.messages import message_of
 from milterd.admin.wording import tame
 from milterd.console.access import form_token
@@ -124,8 +124,8 @@ class Views:
         return Query(
             mailbox_named(form["user"] or None, self._settings),
             g.login.domain,
-            form["sender"] or None,
-            form["id"] or None,
+            sender_named(form["sender"] or None),
+            id_named(form["id"]) or None,
             form["verdict"] if form["verdict"] in VERDICTS else None,
             id_at(time_of(form["since"], datetime.now())) if form["since"] else 0,
             max(0, min(request.args.get("last", LAST_ID, int), LAST_ID)),

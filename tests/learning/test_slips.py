@@ -6,6 +6,8 @@ import os
 import pytest
 
 from milterd.core.evidence import Evidence
+from milterd.core.settings import Settings
+from tests.history.samples import entry, write
 from tests.sites import ANN, BOB, FLAGGED, message, messages
 
 SPAM = message("pills", 900)
@@ -93,3 +95,12 @@ def test_a_backup_is_no_store_and_a_compressed_one_must_be_unpacked(site):
     assert "a store is a directory" in site.refusal("status", "--store", backup)
     backup.write_bytes(gzip.compress(backup.read_bytes()))
     assert "unpack it" in site.refusal("restore", backup)
+
+
+def test_a_search_that_cannot_match_does_not_pass_for_mail_that_never_came(site):
+    write(Settings(store=str(site.store)), entry(queue_id="4Xk"))
+    for search in (("--sender", "*@supplier.example"), ("--domain", "example.com."), ("--id", "4Xk:")):
+        assert ANN in site.run("history", *search)
+    assert "whole address" in site.attempt("history", "--sender", "supplier").err
+    assert "--user" in site.refusal("history", "--domain", ANN)
+    assert "its start" in site.refusal("history", "--since", "today", "--until", "today")
