@@ -30,9 +30,7 @@ def load_settings(
         settings = read_config(path, settings, warn, strict)
     store, system = store or os.environ.get("MILTERD_STORE"), Settings().store
     if not store and settings.store == default != system and os.path.isdir(system):
-        warn(
-            f"using {default}, since the site's store {system} is closed to this account: run as root"
-        )
+        warn(f"using {default}, since the site's store {system} is closed to this account: run as root")
     return settings._replace(store=store or settings.store, hub=os.environ.get("MILTERD_HUB") or settings.hub)
 
 
