@@ -72,7 +72,7 @@ def _of_content(message: Message) -> Signs:
     text, domains = message.body.strip(), {*map(registered_domain, message.links)}
     if domains and len(text) < SHORT_TEXT and len(text.split()) < FEW_WORDS:
         yield "few words and a link", 1
-    if "!!" in text:
+    if "!" in text and "!!" in text:  # one character is found many times faster
         yield "shouting text", 1
     if "hidden text" in message.traits:
         yield "hidden text", 2

@@ -97,6 +97,8 @@ def _parameters(value: str) -> dict[str, str]:
             pieces.setdefault(name.lower(), {}).setdefault(int(number or 0), (text, bool(extended)))
         else:
             plain.setdefault(name.lower(), text)
+    if not pieces:
+        return plain
     joined = {name: _joined(each, name) for name, each in pieces.items()}
     return joined | {name: text for name, text in plain.items() if name not in joined or "name" not in name}
 

@@ -54,13 +54,12 @@ def provider_domain(host: str) -> str:
     return _domains_of(host)[0]
 
 
+@lru_cache(256)  # a link is asked for both
 def _domains_of(host: str) -> tuple[str, str]:
     """By the registries' rules, and by the providers' if one of them applies."""
     host = ascii_host(host)
     labels = host.split(".")
-    if len(labels) < 3 or labels[-1].isdigit() or ":" in host:
-        return host, ""
-    if "" in labels:
+    if len(labels) < 3 or labels[-1].isdigit() or ":" in host or "" in labels:
         return host, ""
     spelled = unicode_host(host)
     suffix, *others = spelled.encode("utf-8", "replace").rsplit(b".", MAX_RULE_LABELS)[::-1]

@@ -126,9 +126,9 @@ def _look_up(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
 
 
 def _splits_latin_word(entries: NDArray[np.uint16]) -> bool:
-    invisible = entries & INVISIBLE != 0
-    entries = entries[~(invisible & np.roll(invisible, 1))]  # a run counts as one
-    return bool(np.any((entries[:-2] & entries[2:] & LATIN != 0) & (entries[1:-1] & INVISIBLE != 0)))
+    places = (entries & INVISIBLE == 0).nonzero()[0]
+    is_latin = entries.take(places) & LATIN != 0
+    return bool(np.count_nonzero(is_latin[:-1] & is_latin[1:] & (places[1:] - places[:-1] > 1)))
 
 
 def _mixes_scripts(entries: NDArray[np.uint16]) -> bool:

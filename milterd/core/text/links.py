@@ -30,14 +30,15 @@ _AUTHORITY = re.compile(
     r"(?:[^/\\?#\n@]*+@)*+(\[[\da-f:.]++\]|[^/\\?#:\n]++)",
     re.IGNORECASE,
 )
-# It starts at a sign, since a search for a letter would stop too often.
+# This and _WRAPPED start at a sign, since a search for a letter would stop too often.
 _MAY_WRAP = re.compile(
     r"[:%=/](?:(?<=:)/[/\w]|(?<=%)(?:3[aA]|25|2[fF]%2[fF])|(?<=/)amp/"
     r"|(?<==)(?:www\.|(?<=[?&]q=)|(?<=[?&]url=)|(?<=[?&]domain=)))"
 )
 # These three and _IN_CODE are compiled on first use, since few messages need them.
 _WRAPPED = (
-    r"(?i)(?:[=/?#*_;,]https?:[/\\]++|=//|/amp/(?:s/)?|/[cv]/s/|=(?=www\.)|[?&](?:url|domain|q)=(?=[\w-]++\.[a-z]))"
+    r"[=/?#*_;,&](?i:(?<!&)https?:[/\\]++|(?<==)(?://|(?=www\.))|(?<=/)(?:amp/(?:s/)?|[cv]/s/)"
+    r"|(?<=[?&])(?:url|domain|q)=(?=[\w-]++\.[a-z]))"
     rf"(?:[^/\\?#\n@&]*+@)?({_HOST}++)"
 )
 _BASE64 = r"(?a)aHR0c[\w+/-]{7,400}"  # "http"

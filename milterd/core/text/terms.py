@@ -68,6 +68,7 @@ _SYMBOLS = "!#$%&*+=?@^_|~;\u20ac\u00a3"
 _END_OF_OPENING = re.compile(
     r"\n(?:>|-{4,20} ?\w|(?:[^\S\n]*+\n){8})"
 )  # a quotation, a forwarded message or a gap
+_OPENING_WORDS = re.compile(rf"(?:\S++\s++){{{OPENING_WORDS}}}")
 
 
 def terms_of(message: Message) -> Terms:
@@ -196,8 +197,8 @@ def _opening(body: str) -> str:
     text = body.strip()
     if end := _END_OF_OPENING.search(text, SHORTEST_OPENING, LONGEST_OPENING):
         return text[: end.start()]
-    words = text.split(None, OPENING_WORDS)
-    return " ".join(words[:OPENING_WORDS])[:LONGEST_OPENING] if len(words) > OPENING_WORDS else ""
+    words = found[0] if (found := _OPENING_WORDS.match(text)) else ""
+    return words if len(words) <= LONGEST_OPENING else " ".join(words.split())[:LONGEST_OPENING]
 
 
 def _names(message: Message, text: str, tricks: tuple[str, ...]) -> Names:

@@ -51,7 +51,8 @@ _NOT_FOR_READING = re.compile(rb"<(xml|style)\b[^<]*+(?:(?!</\1)<[^<]*+|(?!))*+"
 _QUOTATION = re.compile(rb"\x02[\0\x02\s]*+")
 _ENTITIES = re.compile(rb"&(?>(?:#?\w++;&)*)(?:#?\w++;|#?\w{0,8}\Z)")  # the last may be cut short
 _FILLER = b"\0 \t\r\n\xc2\xa0\xad\xe2\x80\x87\x8b\x8c\xcd\x8f\xef\xbb\xbf"
-_WHITE_SPACE, _SPACES = bytes.maketrans(b"\t\r\n\f\v" + LINE, b"     \n"), re.compile(rb"  ++")
+_WHITE_SPACE = bytes.maketrans(b"\t\r\n\f\v" + LINE, b"     \n")
+_SPARE_SPACES = re.compile(rb" (?<=[ \n] ) *+")  # after a space or a line break
 _ONLY_TAGS = re.compile(rb"[^>]*+>(?:\s*+<(?!a |v:)[^>]*+>|\s*+&nbsp;)*")
 _STYLE_TAG = re.compile(rb"<[sS][tT][yY][lL][eE]")
 _VARIABLE = re.compile(rb"var\(\s*+(--[\w-]{1,80}+)\s*+(?:,((?:[^()]|\([^()]{0,80}+\)){0,80}+))?\)")
@@ -265,7 +266,7 @@ def _text(pieces: list[bytes], budget: Budget) -> str:
         data = both_ends(data, MAX_ROUGH // 4)
     if QUOTE in data:
         data = _QUOTATION.sub(b"> ", data)
-    data = _SPACES.sub(b" ", data.translate(_WHITE_SPACE)).replace(b"\n ", b"\n")
+    data = _SPARE_SPACES.sub(b"", data.translate(_WHITE_SPACE))
     text = data.decode("utf-8", "replace").strip()
     return unescaped(text) if "&" in text else text
 
