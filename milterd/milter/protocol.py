@@ -93,7 +93,7 @@ class Session:
         return replies + wire.CONTINUE * continues, mail
 
     def _take_macros(self, payload: bytes) -> None:
-        if (step := payload[:1]) in b"CM":
+        if (step := payload[:1]) in (b"C", b"M"):
             self._macros[step] = payload[1 : wire.MAX_MACRO_BYTES]
         elif step == b"E" and (message := self.message):
             macros = wire.macros_in(payload[1 : wire.MAX_MACRO_BYTES])

@@ -103,7 +103,7 @@ def client_in(payload: bytes, macros: Mapping[str, str], helo: str) -> Client:
     from port 0 of this host, and has not tried to resolve it.
     """
     rest = payload.partition(b"\0")[2]
-    name, address = name_in(payload), name_in(rest[3:]) if rest[:1] in b"46" else ""
+    name, address = name_in(payload), name_in(rest[3:]) if rest[:1] in (b"4", b"6") else ""
     is_submitted = (
         name == "localhost" and macros.get("{client_port}") == "0" and "{client_resolve}" not in macros
     )
