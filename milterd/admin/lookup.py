@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 
-from milterd.core.addresses import mailbox_of
+from milterd.core.addresses import bare_address, mailbox_of
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
 from milterd.history.database import opened
@@ -39,7 +39,7 @@ def mailbox_named(user: str | None, settings: Settings) -> str | None:
 
 def sender_named(text: str | None) -> str | None:
     """A domain also as a rule may spell it, `*@example.com`."""
-    return text and text.strip().removeprefix("*").removeprefix("@").removeprefix("*").strip(".")
+    return text and bare_address(text).removeprefix("*").removeprefix("@").removeprefix("*").strip(".")
 
 
 def id_named(text: str) -> str:

@@ -73,11 +73,11 @@ def add_user(parser: "argparse._ActionsContainer", help: str) -> None:
 
 def _address(text: str) -> str:
     """Also as a mail client shows it, `Ann <ann@example.com>`."""
-    if text.count("@") > 1 and ("," in text or ";" in text):
+    from milterd.core.addresses import bare_address
+
+    address = bare_address(text)
+    if address.count("@") > 1 and ("," in address or ";" in address):
         raise argparse.ArgumentTypeError("give one address at a time")
-    address = text.strip()
-    if address.endswith(">"):
-        address = address[:-1].rpartition("<")[2]
     if address.startswith("@"):
         raise argparse.ArgumentTypeError("give a user's address, not a domain")
     return _not_empty(address)

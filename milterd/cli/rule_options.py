@@ -8,7 +8,8 @@ from milterd.cli.commands import add_user
 from milterd.cli.hosts import learning
 from milterd.cli.terminal import Problems, counted, printable
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rule_text import rules_in, scope_of, sender_pattern, typed_pattern
+from milterd.core.senders.rule_lists import rules_in
+from milterd.core.senders.rule_text import scope_of, sender_pattern, typed_pattern
 from milterd.core.senders.rules import Action, Rule
 from milterd.core.settings import Settings
 from milterd.core.text.domains import is_top_level
@@ -31,7 +32,7 @@ def add_import(parser: argparse.ArgumentParser, what: str) -> None:
 def add_senders(parser: argparse.ArgumentParser) -> None:
     add_scope(parser)
     parser.add_argument("--remove", action="store_true", help="remove the rule instead")
-    add_import(parser, "take the senders from a plain list, or from SpamAssassin's settings")
+    add_import(parser, "take the senders from a plain list, a CSV file, or SpamAssassin's settings")
     parser.add_argument("senders", nargs="*", metavar="SENDER", help="an address, or a domain")
 
 

@@ -1,5 +1,6 @@
 """The one rule that turns an address or login into a mailbox name, in scoring and learning alike."""
 
+import re
 from contextlib import suppress
 
 from milterd.core.senders.domains import own_domains
@@ -9,6 +10,9 @@ from milterd.core.text.domains import ascii_host
 MAX_ADDRESS = 320  # RFC 5321 allows 254
 MAX_ALIAS_STEPS = 16
 MAX_TARGETS = 1000  # Postfix's virtual_alias_expansion_limit
+# Compiled on first use. A name may be an address itself, but not a list of them.
+NAMED = r'(?:"[^"]*"\s*|[^<>@]*|[^<>\s,;]*\s*)<([^<>]*)>'
+QUOTES = ('""', "''", "\u201c\u201d")
 
 
 def mailbox_of(address: str, settings: Settings) -> str:
@@ -17,6 +21,16 @@ def mailbox_of(address: str, settings: Settings) -> str:
     An alias with several targets is nobody's mailbox, so it stands for itself.
     """
     return _follow(address, settings)[0]
+
+
+def bare_address(text: str) -> str:
+    """As people copy one: `Ann <ann@example.com>`, in quotes, with `mailto:`, or with a list's comma."""
+    text = text.strip().strip(",; ")
+    if text[:1] + text[-1:] in QUOTES:
+        text = text[1:-1]
+    if text.endswith(">") and (named := re.fullmatch(NAMED, text)):
+        text = named[1]
+    return text.strip().removeprefix("mailto:")
 
 
 def policy_name_of(address: str, settings: Settings) -> str:

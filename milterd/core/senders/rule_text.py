@@ -1,11 +1,10 @@
-"""Reads rules as people write them: typed, in a plain list, or in SpamAssassin's settings."""
+"""Reads a rule's sender and scope as people type them."""
 
 import re
-from collections.abc import Callable
 
-from milterd.core.addresses import mailbox_of
+from milterd.core.addresses import bare_address, mailbox_of
 from milterd.core.errors import MilterdError
-from milterd.core.senders.rules import MAX_LABELS, WHOLE_SITE, Action, Rule
+from milterd.core.senders.rules import MAX_LABELS, WHOLE_SITE
 from milterd.core.settings import Settings
 from milterd.core.text.domains import ascii_host
 
@@ -14,12 +13,6 @@ MAX_BYTES = 254  # of an address (RFC 5321 4.5.3.1.3). A scope and a sender toge
 _HOST = re.compile(rf"[a-z0-9_-]+(?:\.[a-z0-9_-]+){{0,{MAX_LABELS - 1}}}")
 _LOCAL_PART = re.compile(r'[^\s\0-\x1f\x7f@<>(),;:"*?]+')
 _WHOLE_DOMAIN = re.compile(r"\*?@(?:\*?\.)?|\*?\.")
-_NAMED = re.compile(r"[^<>@#_]*<([^<>\s@]+@[^<>\s]+)>[\s,;]*")  # a line of an address book
-_COMMENT = re.compile(r"(?:^|\s)#.*")
-_ALLOWING = re.compile(r"(?:def_)?(?:welcome|white)list_(?:from|auth|from_spf)")
-_BLOCKING = re.compile(r"(?:block|black)list_from")
-_ABOUT_SENDERS = re.compile(r"\w*(?:welcome|white|block|black)list_(?:from|auth)\w*")
-_SETTING = re.compile(r"[a-z_][a-z0-9_]*")
 
 
 def scope_of(user: str | None, domain: str | None, settings: Settings) -> str:
@@ -40,7 +33,9 @@ def scope_of(user: str | None, domain: str | None, settings: Settings) -> str:
 
 def sender_pattern(text: str) -> str:
     """Also takes a domain as SpamAssassin spells it: `*@example.com`, `*@*.example.com`, `*.example.com`."""
-    plain = text.strip().removeprefix("<").removesuffix(">")
+    plain = bare_address(text)
+    if re.search(r"[@.].*[,;].*[@.]", plain):
+        raise MilterdError(f"'{text}' names several senders; give each one apart")
     if whole_domain := _WHOLE_DOMAIN.match(plain):
         plain = plain[whole_domain.end() :]
     if "*" in plain or "?" in plain:
@@ -58,42 +53,11 @@ def sender_pattern(text: str) -> str:
 
 def typed_pattern(text: str) -> str:
     """For a new rule. A stray word must not cover a whole top-level domain."""
-    if "." not in text.rstrip(". ") and "@" not in text:
+    if "." not in (plain := bare_address(text)).rstrip(". ") and "@" not in plain:
         raise MilterdError(f"'{text}' is not an address or a domain; a top-level domain begins with a dot")
     return sender_pattern(text)
 
 
 def is_one_address(text: str) -> bool:
     """A sender chooses their From, and `*@example.com` there must not become a rule on that domain."""
-    return "@" in text and not _WHOLE_DOMAIN.match(text.strip().removeprefix("<"))
-
-
-def rules_in(text: str, scope: str, plain: Action | None, report: Callable[[int, str], None]) -> list[Rule]:
-    """From SpamAssassin's settings, or from a list of senders, which all get the action `plain`.
-
-    Calls `report` with the number of each line that is about senders and cannot be taken.
-    """
-    rules = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if plain and (named := _NAMED.fullmatch(line)):
-            line = named[1]
-        words = _COMMENT.sub("", line).replace(",", " ").split()
-        action, first = plain, words[0].lower().replace("-", "_") if words else ""
-        if _ALLOWING.fullmatch(first):
-            action, words = "allow", words[1:]
-        elif _BLOCKING.fullmatch(first):
-            action, words = "reject" if plain == "reject" else "block", words[1:]
-        elif _ABOUT_SENDERS.fullmatch(first):
-            report(number, f"{words[0]} has no equivalent")
-            continue
-        elif not words or (_SETTING.fullmatch(first) and (len(words) > 1 or not plain or first == "endif")):
-            continue  # another of SpamAssassin's settings
-        if action is None:
-            report(number, "a plain list needs 'milterd allow --import' or 'milterd block --import'")
-            break
-        for word in words:
-            try:
-                rules.append(Rule(scope, typed_pattern(word), action))
-            except MilterdError as error:
-                report(number, str(error))
-    return rules
+    return "@" in (plain := bare_address(text)) and not _WHOLE_DOMAIN.match(plain)
