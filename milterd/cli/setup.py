@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.maildirs and not any(field in short_form(arguments.maildirs) for field in ("%n", "%u")):
         raise MilterdError("--maildirs needs %n or %u where the user's name stands")
-    if arguments.maildirs and not arguments.maildirs.startswith("/"):  # the service has another directory
+    if arguments.maildirs and short_form(arguments.maildirs)[0] != "/":  # the service has another directory
         raise MilterdError("--maildirs needs a path that starts with /, like /var/vmail/%d/%n/Maildir")
     plan = make_plan(arguments.root, arguments.attach, arguments.maildirs, arguments.store)
     for outcome, path in write_files(plan, arguments.root):

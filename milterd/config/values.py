@@ -3,6 +3,7 @@
 No message repeats a value, which may be a URL with a password.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -66,6 +67,13 @@ def _suggestion(key: str, fields: Iterable[str]) -> str:
     return f"the nearest valid name is {nearest(key, fields)}"
 
 
+def _parted(item: object, kind: Any) -> list[Any]:
+    """`["a.com, b.com"]` means two items, where no item can have such a sign in it."""
+    if not isinstance(item, str) or not (separators := get_args(kind)[1].separators):
+        return [item]
+    return [each for each in re.split(separators, item) if each.strip()] or [item]
+
+
 def _checked(value: object, kind: Any, place: Place) -> Any:
     if hasattr(kind, "_fields"):
         return kind(**checked_table(value, kind, place))
@@ -75,8 +83,10 @@ def _checked(value: object, kind: Any, place: Place) -> Any:
     if get_origin(kind) is tuple:
         if not isinstance(value, list):
             raise BadSettingError(place, 'must be a list, like ["one", "two"]')
-        return tuple(_checked(item, get_args(kind)[0], place) for item in value)
+        kind = get_args(kind)[0]
+        return tuple(_checked(each, kind, place) for item in value for each in _parted(item, kind))
     kind, rule = get_args(kind) if get_origin(kind) is Annotated else (kind, Rule(WANTED[kind], lambda _: 1))
+    value = rule.tidy(value) if isinstance(value, str) else value
     if type(value) not in ((int, float) if kind is float else (kind,)) or not rule.holds(value):
         is_quoted = isinstance(value, str) and kind is not str
         raise BadSettingError(place, f"must be {rule.wanted}{', without quotes' if is_quoted else ''}")

@@ -16,6 +16,22 @@ class Rule(NamedTuple):
 
     wanted: str
     holds: Callable[[Any], object]
+    tidy: Callable[[str], str] = str  # from text as people type it, before the check
+    separators: str = ""  # a pattern that parts several items of a list within one pair of quotes
+
+
+def bare_template(template: str) -> str:
+    """Without what Dovecot's mail_location has around the path, as in `maildir:PATH:LAYOUT=fs`."""
+    return re.sub(r"^(?:maildir|mbox):|:(?:[A-Z][A-Z0-9_-]+(?:=[^:]*)?(?::|$))+$", "", template.strip())
+
+
+def _bare_domain(text: str) -> str:
+    return text.strip().removeprefix("@").removesuffix(".")
+
+
+def _bare_parent_domain(text: str) -> str:
+    """It covers its subdomains anyway."""
+    return _bare_domain(text).removeprefix("*").removeprefix("@").removeprefix(".")
 
 
 def _is_listener(text: str) -> bool:
@@ -32,9 +48,12 @@ def _is_network(text: str) -> bool:
         return False
 
 
-def _matching(pattern: str, wanted: str) -> Rule:
-    return Rule(wanted, lambda text: re.fullmatch(pattern, text))
+def _matching(pattern: str, wanted: str, tidy: Callable[[str], str] = str, separators: str = "") -> Rule:
+    return Rule(wanted, lambda text: re.fullmatch(pattern, text), tidy, separators)
 
+
+_APART = r"[\s,;]+"
+_DOMAIN = _matching(r"(?!\.|.*://)[^@\s,;*]+", 'one domain like "example.com"', _bare_domain, _APART)
 
 Probability = Annotated[float, Rule("a probability above 0 and below 1", lambda number: 0 < number < 1)]
 Positive = Annotated[int, Rule("a whole number above 0", lambda number: number > 0)]
@@ -44,13 +63,20 @@ FilePath = Annotated[str, _matching(r"[^\0]+", "a path in quotes")]
 Listener = Annotated[str, Rule('"HOST:PORT", "inet:HOST:PORT" or "unix:PATH"', _is_listener)]
 HubUrl = Annotated[str, _matching(r"postgres(ql)?://.*", 'a URL like "postgresql://USER@HOST/DATABASE"')]
 HeaderName = Annotated[str, _matching(r"[A-Za-z0-9-]{0,59}[A-Za-z0-9]", 'a header name like "X-Spam"')]
-Domain = Annotated[str, _matching(r"[^@\s]+", 'a domain like "example.com"')]
+Domain = Annotated[str, _DOMAIN]
+ParentDomain = Annotated[str, _DOMAIN._replace(tidy=_bare_parent_domain)]
+Login = Annotated[str, _matching(r"[^\0]+", "text in quotes, not empty", str.strip, "[,;]")]
 Delimiters = Annotated[str, _matching(r"[^@\s]*", 'characters in quotes, like "+-"')]
-Template = Annotated[str, _matching(r"[^\0]*%[^\0]+", 'a path like "/var/vmail/%d/%n/Maildir"')]
+Template = Annotated[
+    str,
+    _matching(r"/[^\0]*%[^\0]+", 'a path that starts with /, like "/var/vmail/%d/%n/Maildir"', bare_template),
+]
 Tag = Annotated[str, _matching(r"[!-~][ -~]{0,39}", 'up to 40 plain characters, like "[SPAM]"')]
-Network = Annotated[str, Rule('an IP address, or a network like "192.0.2.0/24"', _is_network)]
+Network = Annotated[
+    str, Rule('an IP address, or a network like "192.0.2.0/24"', _is_network, separators=_APART)
+]
 Forwarding = Annotated[str, _matching("deliver|hold|reject", '"deliver", "hold" or "reject"')]
-Check = Annotated[str, _matching("spf|dkim|dmarc", '"spf", "dkim" or "dmarc"')]
+Check = Annotated[str, _matching("spf|dkim|dmarc", '"spf", "dkim" or "dmarc"', separators=_APART)]
 ImapUrl = Annotated[str, _matching(r"imaps?://[^\s/@]+", 'a URL like "imaps://mail.example.com"')]
 
 
@@ -111,13 +137,13 @@ class Imap(NamedTuple):
     master_user: Name | None = None
     password_file: FilePath | None = None
     ca_file: FilePath | None = None
-    users: tuple[Name, ...] | None = None
+    users: tuple[Login, ...] | None = None
     users_command: tuple[Name, ...] | None = None
 
 
 class Trust(NamedTuple):
     authserv_id: Name | None = None
-    domains: tuple[Domain, ...] = ()
+    domains: tuple[ParentDomain, ...] = ()
     networks: tuple[Network, ...] = ()
     checks: tuple[Check, ...] = ("spf", "dkim", "dmarc")
     upstream: bool = False

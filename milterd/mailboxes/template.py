@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from milterd.core.errors import MilterdError
-from milterd.core.settings import Settings
+from milterd.core.settings import Settings, bare_template
 from milterd.mailboxes.disk import FILE, DiskMailbox
 from milterd.mailboxes.files import is_bookkeeping
 from milterd.mailboxes.source import Report
@@ -72,14 +72,14 @@ def _open_step(name: str, directory: int, location: MailboxPath) -> int:
 
 
 def short_form(template: str) -> str:
-    """With %d for Dovecot 2.4's %{user | domain}, and so on."""
+    """With %d for Dovecot 2.4's %{user | domain}, and so on, and without `maildir:`."""
 
     def short(variable: re.Match[str]) -> str:
         steps = [variable[1], *(step.strip() for step in variable[2].split("|")[1:])]
         letters = [LETTERS.get(step) for step in steps if step != "lower"]
         return f"%{letters[-1]}" if all(letters) else "%1u"
 
-    return LONG_VARIABLE.sub(short, template)
+    return LONG_VARIABLE.sub(short, bare_template(template))
 
 
 def paths_matching(template: str, report: Report) -> Iterator[MailboxPath]:

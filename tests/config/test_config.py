@@ -253,3 +253,32 @@ config.load_settings(None, None)
 print(*set(sys.modules) - before)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "milterd.config\n"
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "clean"),
+    [
+        ("trust.domains", '["a.com,b.com", " @c.com; *.d.com."]', '["a.com", "b.com", "c.com", "d.com"]'),
+        ("trust.networks", '["192.0.2.0/24, 2001:db8::1"]', '["192.0.2.0/24", "2001:db8::1"]'),
+        ("addresses.local_domains", '["a.com, localhost"]', '["a.com", "localhost"]'),
+        ("imap.users", '["ann@a.com, bob@a.com"]', '["ann@a.com", "bob@a.com"]'),
+        ("mailboxes.template", '"maildir:/v/%d/%n:LAYOUT=fs:INDEX=/i/%u:UTF-8"', '"/v/%d/%n"'),
+    ],
+)
+def test_a_value_as_people_type_it(load, key, typed, clean):
+    assert load(f"{key} = {typed}") == load(f"{key} = {clean}")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('addresses.default_domain = "a.com,b.com"', "one domain"),
+        ('addresses.local_domains = ["*.a.com"]', "one domain"),
+        ('trust.domains = [","]', "one domain"),
+        ('mailboxes.template = "var/vmail/%d/%n"', "starts with /"),
+        ('mailboxes.template = "mdbox:/var/vmail/%d/%n"', "starts with /"),
+    ],
+)
+def test_a_value_that_could_never_match_is_refused(load, line, cause):
+    with pytest.raises(MilterdError, match=cause):
+        load(line)
