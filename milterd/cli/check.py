@@ -17,6 +17,7 @@ from functools import cache, partial
 from itertools import chain
 
 from milterd.cli.commands import add_user
+from milterd.cli.missing_store import making_no_store
 from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import Problems, printable, with_progress
 from milterd.core.delivery import Delivery, Envelope
@@ -44,10 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     problems, scored = Problems(), 0
-    lines = _lines(arguments, settings, problems)
-    for line in lines if sys.stdout.isatty() else with_progress(lines, "messages"):
-        sys.stdout.write(line)
-        scored += 1
+    with making_no_store(settings, "the starter model judges") as settings:
+        lines = _lines(arguments, settings, problems)
+        for line in lines if sys.stdout.isatty() else with_progress(lines, "messages"):
+            sys.stdout.write(line)
+            scored += 1
     if not scored and not problems.count:
         raise SourceError(f"no messages in {', '.join(arguments.paths)}")
     return problems.exit_status

@@ -33,7 +33,7 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from milterd.cli.terminal import Problems, with_progress
+from milterd.cli.terminal import Problems, warn, with_progress
 from milterd.core.errors import MilterdError
 from milterd.core.models.dtwc_pools import Selection
 from milterd.core.settings import Settings
@@ -154,7 +154,9 @@ def _trial(
         return trials.replayed(
             methods, formats.read_corpus(arguments.replay), {}, settings, arguments.feedback
         )
-    corpus, verdicts = trials.sorted_mail(arguments.ham, arguments.spam, problems.report, with_progress)
+    corpus, verdicts = trials.sorted_mail(
+        arguments.ham, arguments.spam, settings, problems.report, warn, with_progress
+    )
     return trials.replayed(methods, corpus, verdicts, settings, arguments.feedback)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
+from milterd.cli.missing_store import open_to_change
 from milterd.cli.terminal import Problems, warn
 from milterd.core.settings import Settings
 from milterd.learning.learner import Learner
 from milterd.learning.peers import Peers
-from milterd.store.faults import open_store
 from milterd.upgrading.refitting import Refitter
 
 UPGRADE_SECONDS = 5.0
@@ -30,7 +30,7 @@ def learning(
 
     After an upgrade it refits the site's model first, and the others last, for a while or to the finish.
     """
-    with open_store(settings.store) as store, peers_of(learner := Learner(store, settings)) as peers:
+    with open_to_change(settings) as store, peers_of(learner := Learner(store, settings)) as peers:
         peers.catch_up()
         try:
             (refitter := Refitter(learner, peers, warn)).refit([])

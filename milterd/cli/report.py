@@ -17,6 +17,7 @@ from importlib.util import find_spec
 
 from milterd.admin.doubts import doubts_in_mailbox
 from milterd.cli.commands import add_user
+from milterd.cli.missing_store import making_no_store
 from milterd.cli.opening import open_upgraded
 from milterd.cli.past import catch_up_history
 from milterd.cli.terminal import Problems, printable
@@ -50,8 +51,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         mailboxes = settings.mailboxes._replace(template=arguments.maildirs)
         settings = settings._replace(mailboxes=mailboxes, imap=settings.imap._replace(server=None))
     problems = Problems()
-    catch_up_history(settings)
-    html = _page(arguments.user, arguments.maildir, settings, problems)
+    with making_no_store(settings, "nothing is learned") as usable:
+        catch_up_history(usable)
+        html = _page(arguments.user, arguments.maildir, usable, problems)
     if arguments.output == "-":
         sys.stdout.buffer.write(html.encode())
     else:

@@ -11,6 +11,7 @@ examples:
 import argparse
 import json
 
+from milterd.cli.missing_store import warn_without_store
 from milterd.cli.rule_options import add_import, add_scope, import_rules
 from milterd.cli.terminal import printable
 from milterd.core.errors import MilterdError
@@ -34,6 +35,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         return import_rules(arguments, settings, None)
     scope = scope_of(arguments.user, arguments.domain, settings)
     scopes = [None] if scope == WHOLE_SITE else dict.fromkeys(scopes_for(scope))
+    if warn_without_store(settings, "there are no rules"):
+        return 0
     with open_store(settings.store) as store, store.read() as transaction:
         rules = [rule for each in scopes for rule in list_rules(transaction, each)]
     for rule in rules:  # after the transaction, which a slow pager would hold open

@@ -15,6 +15,7 @@ from typing import Any
 from milterd.admin.status import ModelFacts, model_facts, recent_tallies
 from milterd.admin.wording import EVIDENCE, percent
 from milterd.cli.commands import add_user
+from milterd.cli.missing_store import making_no_store
 from milterd.cli.opening import open_upgraded
 from milterd.cli.terminal import counted, printable, size_text, warn
 from milterd.core.addresses import mailbox_of
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     mailbox = None if arguments.user is None else mailbox_of(arguments.user, settings)
-    with open_upgraded(settings, mailbox) as store:
+    with making_no_store(settings, "nothing is learned") as usable, open_upgraded(usable, mailbox) as store:
         facts, summary = model_facts(store, mailbox), summarize(store) if mailbox is None else None
     try:
         tallies = recent_tallies(settings, mailbox)
@@ -41,9 +42,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         warn(error)
         tallies = {}
     if arguments.json:
-        print(json.dumps(_as_json(store.path, facts, summary, tallies)))
+        print(json.dumps(_as_json(settings.store, facts, summary, tallies)))
         return 0
-    lines = [("store", store.path) if mailbox is None else ("user", mailbox), *_of_model(facts)]
+    lines = [("store", settings.store) if mailbox is None else ("user", mailbox), *_of_model(facts)]
     for label, text in (*lines, *(_of_site(summary) if summary else ()), *_of_rates(tallies)):
         print(f"{label:12} {printable(text)}")
     return 0

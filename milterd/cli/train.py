@@ -1,6 +1,7 @@
 """Learns labelled mail: for the whole site, or with --user for one recipient.
 
 PATH is a message file, a directory of them, a Maildir, an mbox, or - for standard input.
+In a directory, --ham leaves out Junk and Trash. Of a whole mailbox's folders, --spam takes only Junk.
 A message that is learned twice counts once, and a new label replaces the old one.
 A running daemon uses the new model from its next message on.
 
@@ -16,6 +17,7 @@ import os
 
 from milterd.cli.commands import add_user
 from milterd.cli.hosts import learning
+from milterd.cli.missing_store import open_to_change
 from milterd.cli.terminal import Problems, counted, printable, warn, with_progress
 from milterd.core.addresses import mailbox_of
 from milterd.core.errors import MilterdError
@@ -24,7 +26,6 @@ from milterd.core.settings import Settings
 from milterd.learning.examples import Example
 from milterd.learning.learner import HeldBackError
 from milterd.learning.reading import Found, read_examples
-from milterd.store.faults import open_store
 from milterd.store.summary import summarize
 
 
@@ -46,11 +47,11 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise MilterdError("nothing to learn: give --ham PATH, --spam PATH or both")
     for path in set(paths) - {"-"}:
         os.stat(path)  # a mistyped path must not leave a model that has seen one class only
-    open_store(settings.store).close()  # a store that is refused should be so before the long part
+    open_to_change(settings).close()  # a store that is refused should be so before the long part
     gc.disable()  # all that is read stays in use until the end
     problems, for_site = Problems(), arguments.user is None
     found = read_examples(
-        arguments.ham, arguments.spam, settings, arguments.attached, for_site, problems.report
+        arguments.ham, arguments.spam, settings, arguments.attached, for_site, problems.report, warn
     )
     ham, spam = _by_class(list(with_progress(found, "messages")))
     if not ham and not spam:

@@ -23,6 +23,7 @@ from milterd.evaluation.snapshot import snapshot
 from milterd.evaluation.tables import Table
 from milterd.mailboxes.finding import NO_SOURCE, all_locations, check_server, location_of, to_learn_from
 from milterd.mailboxes.paths import read_paths
+from milterd.mailboxes.sorting import Sorter
 from milterd.mailboxes.source import Location
 from milterd.store.database import Store
 from milterd.store.starter import starter_model
@@ -61,11 +62,20 @@ def held_out(
 
 
 def sorted_mail(
-    ham: Sequence[str], spam: Sequence[str], report: Report, progress: Progress
+    ham: Sequence[str],
+    spam: Sequence[str],
+    settings: Settings,
+    report: Report,
+    warn: Report,
+    progress: Progress,
 ) -> tuple[Corpus, Verdicts]:
     for path in {*ham, *spam} - {"-"}:
         os.stat(path)  # a mistyped path must not give figures for a part of the mail
-    return read_own_mail(*(progress(read_paths(paths, report), "messages") for paths in (ham, spam)))
+    mails = (
+        read_paths(paths, report, Sorter(is_spam, settings.mailboxes, warn).unfit)
+        for is_spam, paths in ((False, ham), (True, spam))
+    )
+    return read_own_mail(*(progress(each, "messages") for each in mails))
 
 
 def replayed(

@@ -1,6 +1,6 @@
 """Reads the examples in some PATHs, on every core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from milterd.core.settings import Settings
 from milterd.learning.examples import Example, examples_of
 from milterd.learning.parallel import cores, in_parallel
 from milterd.mailboxes.paths import Mail, OnError, Share, SourceError, in_batches, in_shares, read_share
+from milterd.mailboxes.sorting import Sorter
 
 
 class Found(NamedTuple):
@@ -31,12 +32,15 @@ def read_examples(
     attached: bool,
     for_site: bool,
     on_error: OnError,
+    warn: Callable[[str], object],
 ) -> Iterator[Found]:
-    jobs = (
-        (is_spam, share)
-        for is_spam, paths in ((False, ham), (True, spam))
-        for share in in_shares(paths, on_error)
-    )
+    def shares(is_spam: bool) -> Iterator[Share]:
+        paths = spam if is_spam else ham
+        if attached:  # where a report lies says nothing of the message in it
+            return in_shares(paths, on_error)
+        return in_shares(paths, on_error, Sorter(is_spam, settings.mailboxes, warn).unfit)
+
+    jobs = ((is_spam, share) for is_spam in (False, True) for share in shares(is_spam))
     read = partial(_read_batch, settings, attached, for_site)
     for is_spam, rows, errors in in_parallel(read, jobs, cores()):
         for error in errors:

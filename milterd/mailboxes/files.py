@@ -25,8 +25,10 @@ NOT_MAIL = {
 }
 TAR, TAR_AT = (b"ustar\x0000", b"ustar  \0"), 257
 NOT_MAIL_STARTS = tuple(NOT_MAIL)
+HEADER = rb"(?:From |[!-9;-~]+:)[^\0\n]*\n"  # compiled on first use, as is the next
+EMLX = rb"\d+ *\r?\n(?=%b)" % HEADER  # Apple Mail's: a length, the message, and a property list
 UNUSUAL_STARTS = (*SEALED, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\n", b"\r")
-BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize")
+BOOKKEEPING = ("subscriptions", "maildirfolder", "maildirsize", "table_of_contents", "Info.plist")
 ADVICE = "read it over IMAP (imap.server), or export it with doveadm, as docs/mailboxes.md shows"
 
 
@@ -35,7 +37,7 @@ def is_bookkeeping(name: str) -> bool:
     return (
         name in BOOKKEEPING
         or name.startswith(("dovecot.", "dovecot-", "courierimap"))
-        or name.endswith((".msf", ".lock", ".sieve", ".svbin"))
+        or name.endswith((".msf", ".lock", ".sieve", ".svbin", ".emlxpart"))
     )
 
 
@@ -59,6 +61,8 @@ def read_descriptor(
         first = next(blocks, b"")
     if may_be_mbox and not must_be_mbox:  # a file that someone has named, and not one in a mailbox
         _refuse_other_formats(first, source)
+        if first[:1].isdigit() and (length := re.match(EMLX, first)):
+            first = _without_property_list(_joined(first[length.end() :], blocks, limit))
     if first.startswith(UNUSUAL_STARTS):
         first = _plain_start(first, blocks, source)
     if b"\n" not in first and b"\r" in first:  # saved by an old Mac mail program
@@ -97,11 +101,16 @@ def _expanded(descriptor: int, source: str, status: os.stat_result, read: Iterat
 
 
 def _refuse_other_formats(first: bytes, source: str) -> None:
-    if first.startswith(NOT_MAIL_STARTS):
-        kind = next(kind for magic, kind in NOT_MAIL.items() if first.startswith(magic))
-        raise SourceError(f"{source} is {kind}")
-    if first.startswith(TAR, TAR_AT):
-        raise SourceError(f"{source} is a tar archive: unpack it")
+    """Never what starts with a header, as all delivered mail does: its sender chooses the later bytes."""
+    if (first.startswith(NOT_MAIL_STARTS) or first.startswith(TAR, TAR_AT)) and not re.match(HEADER, first):
+        kinds = (kind for magic, kind in NOT_MAIL.items() if first.startswith(magic))
+        raise SourceError(f"{source} is {next(kinds, 'a tar archive: unpack it')}")
+
+
+def _without_property_list(emlx: bytes) -> bytes:
+    """The stated length is wrong once a copy has changed the line endings."""
+    message, found, rest = emlx.rpartition(b"<?xml")
+    return message if found and rest.rstrip().endswith(b"</plist>") else emlx
 
 
 def _plain_start(first: bytes, rest: Iterator[bytes], source: str) -> bytes:

@@ -5,7 +5,7 @@ for mail in read_paths(paths): mail.source, mail.raw, mail.arrived
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from milterd.mailboxes.files import is_bookkeeping, read_descriptor, refuse_dbox
@@ -21,6 +21,7 @@ class Unread(NamedTuple):
 
 
 OnError = Callable[[SourceError], object]
+Unfit = Callable[[str, list[str]], Container[str]]  # which of these names in a directory to leave out
 Share = list[Unread | Mail]
 Item = TypeVar("Item", bound=Unread | Mail)
 
@@ -29,14 +30,28 @@ def _stop(error: SourceError) -> None:
     raise error
 
 
-def read_paths(paths: Iterable[str], on_error: OnError = _stop) -> Iterator[Mail]:
+def _none(directory: str, names: list[str]) -> Container[str]:
+    return ()
+
+
+def read_paths(paths: Iterable[str], on_error: OnError = _stop, unfit: Unfit = _none) -> Iterator[Mail]:
     """Goes on after whatever cannot be read, if `on_error` returns."""
-    for path in paths:
-        for file in files_in(path, on_error):
+    for path in _fit(paths, unfit):
+        for file in files_in(path, on_error, unfit):
             yield from read_file(file, on_error)
 
 
-def files_in(path: str, on_error: OnError = _stop) -> Iterator[str]:
+def _fit(paths: Iterable[str], unfit: Unfit) -> list[str]:
+    """The shell turns `mail/*` into several PATHs, which must give what `mail` gives."""
+    places = [(path, *os.path.split(path.rstrip("/"))) for path in paths]
+    beside: dict[str, list[str]] = {}
+    for _, directory, name in places:
+        beside.setdefault(directory, []).append(name)
+    left_out = {each: unfit(each, names) for each, names in beside.items() if len(names) > 1}
+    return [path for path, directory, name in places if name not in left_out.get(directory, ())]
+
+
+def files_in(path: str, on_error: OnError = _stop, unfit: Unfit = _none) -> Iterator[str]:
     """In order of name. A Maildir stands for its own cur/ and new/, so its Junk is never taken along."""
     if path == "-" or not os.path.isdir(path):
         yield path
@@ -52,12 +67,14 @@ def files_in(path: str, on_error: OnError = _stop) -> Iterator[str]:
         on_error(error)
         return
     maildir = [name for name in ("cur", "new") if name in entries and entries[name].is_dir()]
-    for name in maildir if "cur" in maildir or (maildir and "tmp" in entries) else sorted(entries):
-        entry = entries[name]
-        if name.startswith(".") or is_bookkeeping(name):
-            continue
+    names = maildir if "cur" in maildir or (maildir and "tmp" in entries) else sorted(entries)
+    names = [name for name in names if not name.startswith(".") and not is_bookkeeping(name)]
+    if "Attachments" in names and "Messages" in names:  # Apple Mail keeps them apart
+        names.remove("Attachments")
+    left_out = unfit(path, names)
+    for entry in (entries[name] for name in names if name not in left_out):
         if entry.is_dir(follow_symlinks=False):
-            yield from files_in(entry.path, on_error)
+            yield from files_in(entry.path, on_error, unfit)
         elif entry.is_file():
             yield entry.path
 
@@ -75,14 +92,14 @@ def read_file(path: str, on_error: OnError = _stop) -> Iterator[Mail]:
         on_error(error)
 
 
-def in_shares(paths: Iterable[str], on_error: OnError) -> Iterator[Share]:
+def in_shares(paths: Iterable[str], on_error: OnError, unfit: Unfit = _none) -> Iterator[Share]:
     """For several processes, each of which reads its own files."""
-    return in_batches(item for path in paths for item in _items(path, on_error))
+    return in_batches(item for path in _fit(paths, unfit) for item in _items(path, on_error, unfit))
 
 
-def _items(path: str, on_error: OnError) -> Iterator[Unread | Mail]:
+def _items(path: str, on_error: OnError, unfit: Unfit) -> Iterator[Unread | Mail]:
     """A large file may be an mbox, and a PATH a pipe that only this process has. Those are read here."""
-    for file in files_in(path, on_error):
+    for file in files_in(path, on_error, unfit):
         if file != path and (size := _size_of(file)) <= BATCH_BYTES:
             yield Unread(file, size)
         else:

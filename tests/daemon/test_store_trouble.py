@@ -126,7 +126,7 @@ def test_a_lost_file_is_a_fault_also_after_a_restart_until_it_is_restored(start_
 def test_an_empty_store_in_the_place_of_a_full_one_is_reported(start_daemon, open_path):
     daemon = start_daemon(store=copy_of_store(open_path))
     shutil.rmtree(daemon.store)
-    daemon.run("status")
+    Store(str(daemon.store)).close()
     daemon.wait_for_log(f"error=store the store {daemon.store} has been replaced by an empty one")
 
 

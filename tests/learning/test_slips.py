@@ -8,7 +8,7 @@ import pytest
 from milterd.core.evidence import Evidence
 from milterd.core.settings import Settings
 from tests.history.samples import entry, write
-from tests.sites import ANN, BOB, FLAGGED, message, messages
+from tests.sites import ANN, BOB, FLAGGED, mbox_of, message, messages
 
 SPAM = message("pills", 900)
 
@@ -85,7 +85,7 @@ def test_a_template_that_ends_above_or_below_the_maildir_is_pointed_out(site, en
     assert ("has no inbox" in done.err) != end.endswith("Maildir")
 
 
-@pytest.mark.parametrize("template", ["vmail/%d/%n", "maildir:/var/vmail/%d/%n"])
+@pytest.mark.parametrize("template", ["vmail/%d/%n", "maildir:~/%n"])
 def test_setup_takes_only_a_template_that_the_service_could_use(site, template):
     assert "starts with /" in site.refusal("setup", "--root", site.path / "root", "--maildirs", template)
 
@@ -104,3 +104,38 @@ def test_a_search_that_cannot_match_does_not_pass_for_mail_that_never_came(site)
     assert "whole address" in site.attempt("history", "--sender", "supplier").err
     assert "--user" in site.refusal("history", "--domain", ANN)
     assert "its start" in site.refusal("history", "--since", "today", "--until", "today")
+
+
+@pytest.mark.parametrize("command", ["check", "status", "rules", "history", "report"])
+def test_reading_a_mistyped_store_says_so_and_makes_none(site, command):
+    more = {"check": [site.files([SPAM] * 250)], "report": ["--output", "-"]}.get(command, [])
+    done = site.attempt(command, "--store", typo := site.path / "stroe", *more)
+    assert (done.status, done.err.count(f"no store in {typo}"), typo.exists()) == (0, 1, False)
+    assert not site.attempt(command, *more).err.count("no store")
+
+
+def test_making_a_store_is_pointed_out_once(site):
+    for number, words in enumerate((["allow", "shop.example"], site.training(spam=[SPAM]))):
+        errors = [site.attempt(*words, "--store", site.path / str(number)).err for _ in range(2)]
+        assert [each.count("makes a new one") for each in errors] == [1, 0]
+
+
+@pytest.mark.parametrize("is_expanded", [False, True])
+def test_a_directory_of_mboxes_teaches_each_class_only_its_own_folders(site, is_expanded):
+    (top := site.path / "folders").mkdir()
+    raws = messages("hobby", 4)
+    for name, raw in zip(("Inbox", "Projects", "Junk", "Trash"), raws, strict=True):
+        (top / name).write_bytes(mbox_of([raw]))
+    paths = sorted(top.iterdir()) if is_expanded else [top]
+    assert "left out Junk, Trash" in site.attempt("train", "--user", ANN, "--ham", *paths).err
+    assert "left out Inbox, Projects, Trash" in site.attempt("train", "--user", ANN, "--spam", *paths).err
+    assert site.evidence(ANN, *raws) == [*[Evidence.TAUGHT_HAM] * 2, Evidence.TAUGHT_SPAM, None]
+    site.run("train", "--user", ANN, "--ham", top / "Trash")
+    assert site.evidence(ANN, raws[3]) == [Evidence.TAUGHT_HAM]
+
+
+def test_an_inbox_that_is_taught_as_spam_is_pointed_out(site):
+    (box := site.maildir(ANN)).add(SPAM)
+    assert not site.attempt("train", "--spam", box.path).err
+    box.add(SPAM, ".Junk")
+    assert f"its Junk folder is {box.path}/.Junk" in site.attempt("train", "--spam", box.path).err

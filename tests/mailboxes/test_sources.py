@@ -15,6 +15,7 @@ from milterd.mailboxes.attached import attached_messages
 from milterd.mailboxes.files import MAX_EXPANDED
 from milterd.mailboxes.mbox import split_mbox
 from milterd.mailboxes.paths import Mail, SourceError, in_shares, read_paths, read_share
+from milterd.mailboxes.sorting import Sorter
 from tests.sites import FLAGGED, Maildir, directory_of, mbox_of, message, messages
 
 ONE, TWO, THREE = messages("work", 3)
@@ -156,3 +157,39 @@ def test_no_share_is_large_however_the_mail_is_filed(tmp_path, monkeypatch):
     shares = [[*read_share(share, pytest.fail)] for share in in_shares([str(tmp_path)], pytest.fail)]
     assert [mail for share in shares for mail in share] == [*read_paths([str(tmp_path)])]
     assert max(map(len, shares)) <= 20
+
+
+@pytest.mark.parametrize("head", [b"Return-Path: <a@b.example>\nX: ", FROM_LINE + b"X: ", b"%PDF-1: "])
+def test_no_sender_can_make_their_mail_pass_for_an_archive(tmp_path, head):
+    (tmp_path / "m").write_bytes(head.ljust(250, b"x") + b"\nY: xxxustar\x0000\n" + ONE)
+    assert raws(tmp_path)[0].endswith(ONE)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_apple_mails_files(tmp_path, ending):
+    flags = b'<?xml version="1.0" encoding="UTF-8"?>\n<plist version="1.0">\n<dict/>\n</plist>\n'
+    emlx = (b"%-10d\n" % len(ONE) + ONE + flags).replace(b"\n", ending)
+    for name in ("Info.plist", "Data/Messages/7.emlx", "Data/Messages/7.2.emlxpart", "Data/Attachments/7/a"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(emlx)
+    assert raws(tmp_path) == [ONE.replace(b"\n", ending)]
+
+
+@pytest.mark.parametrize(
+    ("is_spam", "taken", "left_out"),
+    [
+        (False, "INBOX/cur/1 Work/cur/1", "Junk/cur/1 Work/Spam/cur/1 Trash/new/1"),
+        (False, "Inbox.sbd/Work Sent", "Inbox.sbd/Spam junk.mbox.gz Junk.mbox/mbox"),
+        (False, "spam.eml 1700000000.M1.spam.example", ""),
+        (True, "Junk/cur/1", "INBOX/cur/1 Work/cur/1"),
+        (True, "Spam", "Sent Work"),
+        (True, "2026 archive/2025 trash inbox.eml", ""),
+    ],
+)
+def test_folders_of_the_other_class_are_left_out(tmp_path, is_spam, taken, left_out):
+    for name in f"{taken} {left_out}".split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(ONE)
+    sorter = Sorter(is_spam, Settings().mailboxes, (warnings := []).append)
+    sources = {mail.source for mail in read_paths([str(tmp_path)], unfit=sorter.unfit)}
+    assert (sources, bool(warnings)) == ({f"{tmp_path}/{name}" for name in taken.split()}, bool(left_out))

@@ -57,7 +57,7 @@ def test_no_backup_gives_way_to_a_store_that_has_lost_its_contents(site):
     site.run("restore", young)
     assert "over twice as many mailboxes" in site.refusal("backup", backup)
     shutil.rmtree(site.store)
-    site.status()
+    site.run("allow", "shop.example")
     assert "another store" in site.refusal("backup", backup)
     for user in (ANN, BOB, None):
         site.train(spam=[PILLS], user=user)

@@ -202,7 +202,7 @@ def test_root_leaves_no_file_that_locks_the_service_out(open_path):
     site, service = Site(open_path), pwd.getpwnam("nobody")
     os.chown(site.path, service.pw_uid, service.pw_gid)
     site.maildir(ANN).add(PILLS)
-    for words in [*every_command(site), ["restore", site.path / "backup"]]:
+    for words in [["allow", "shop.example"], *every_command(site), ["restore", site.path / "backup"]]:
         site.run(*words)
         assert {(f.stat().st_uid, f.stat().st_mode & 0o777) for f in site.store.iterdir()} == {
             (service.pw_uid, 0o600)
