@@ -19,8 +19,7 @@ from itertools import chain, islice
 from milterd.admin.lookup import id_named, mailbox_named, sender_named, time_of
 from milterd.admin.wording import later, moment, shown_score, tame
 from milterd.cli.commands import add_user
-from milterd.cli.missing_store import warn_without_store
-from milterd.cli.past import catch_up_history
+from milterd.cli.past import catch_up_history, warn_without_history
 from milterd.cli.terminal import warn
 from milterd.core.errors import MilterdError
 from milterd.core.evidence import Evidence
@@ -68,7 +67,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.since and arguments.until and query.first >= query.last:
         raise MilterdError("--until must be later than --since, and a day means its start")
     limit = arguments.limit or (TERMINAL_LINES if sys.stdout.isatty() and not arguments.json else None)
-    warn_without_store(settings, "this host has judged no mail")
+    warn_without_history(settings)
     catch_up_history(settings)
     with opened(settings) as database:
         cases = search_in_pages(database, query)

@@ -2,10 +2,17 @@
 
 from contextlib import closing
 
+from milterd.cli.missing_store import warn_without_store
 from milterd.cli.terminal import warn
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
+from milterd.history.database import exists
 from milterd.store.files import make_directory
+
+
+def warn_without_history(settings: Settings) -> None:
+    if not settings.hub and not exists(settings):
+        warn_without_store(settings, "there is no history")
 
 
 def catch_up_history(settings: Settings) -> None:

@@ -19,9 +19,8 @@ from milterd.admin.lookup import cases_of
 from milterd.admin.messages import message_of
 from milterd.admin.wording import details, tame
 from milterd.cli.commands import add_user
-from milterd.cli.missing_store import warn_without_store
 from milterd.cli.opening import open_upgraded
-from milterd.cli.past import catch_up_history
+from milterd.cli.past import catch_up_history, warn_without_history
 from milterd.cli.terminal import warn
 from milterd.core.errors import MilterdError
 from milterd.core.settings import Settings
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    warn_without_store(settings, "this host has judged no mail")
+    warn_without_history(settings)
     catch_up_history(settings)
     cases = cases_of(settings, arguments.id, arguments.user)
     print(*("\n".join(_lines(case, settings)) for case in cases[:MAX_EXPLAINED]), sep=f"\n\n{'-' * 40}\n\n")
