@@ -1,6 +1,6 @@
 """Brings this host's history up to date with the other hosts', for the commands that read it."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 from milterd.cli.missing_store import warn_without_store
 from milterd.cli.terminal import warn
@@ -11,8 +11,9 @@ from milterd.store.files import make_directory
 
 
 def warn_without_history(settings: Settings) -> None:
-    if not settings.hub and not exists(settings):
-        warn_without_store(settings, "there is no history")
+    with suppress(OSError):  # opening it names the cause
+        if not settings.hub and not exists(settings):
+            warn_without_store(settings, "there is no history")
 
 
 def catch_up_history(settings: Settings) -> None:
