@@ -15,7 +15,7 @@ from milterd.core.models.default.cut import (
     line_through,
     quantile,
 )
-from milterd.core.models.default.guessing import SITE_SCALE, guess, guess_again
+from milterd.core.models.default.guessing import FEWEST, SITE_SCALE, guess, guess_again
 from milterd.core.models.default.lessons import without_padding
 from milterd.core.models.default.line import Charge, Line
 from milterd.core.models.default.mailbox import Mailbox
@@ -28,12 +28,10 @@ from milterd.core.policy import DEFAULT_CUT
 
 HALF_LIFE = 3000  # messages
 GRADUAL = 4  # messages at which the mailbox's line has half its say
-FEWEST = 10  # messages of a class, below which a mailbox may only amend the site's model
 BIAS = 0.15
 NARROW_HAM = (-2.6, -2.0)  # the ham's edge by the pools, between which it stops being narrow
 GIVEN_UP = 0.16  # of the known spam, at most, so as to protect wanted mail that is unlike narrow ham
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
-STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -64,7 +62,7 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     narrowness = float(np.interp(quantile(by_others, ham * recency, HAM_EDGE), NARROW_HAM, (1, 0)))
     mailbox = mailbox._replace(mail=unpadded)
     fit = _learned(mailbox, spam * recency, ham * recency, narrowness, tuning)
-    if min(mailbox.is_spam.sum(), ham @ mailbox.is_ham) < FEWEST:
+    if mailbox.is_spam.sum() < FEWEST:
         return fit
     more_spam, more_ham = guess_again(mailbox, spam, ham, fit.log_odds - DEFAULT_CUT, tuning)
     if (more_spam == spam).all() and (more_ham == ham).all():
@@ -101,12 +99,11 @@ def _cut(
 ) -> float:
     """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
     care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
+    spam_edge = quantile(scores, spam, SPAM_EDGE)
     # Read spam would raise the cut, and so let more spam through to be read.
-    middle = quantile(scores, ham, 0.5)
-    is_stray = mailbox.is_merely_read & (scores > middle + STRAY * (quantile(scores, ham, 0.75) - middle))
+    is_stray = mailbox.is_merely_read & (scores > max(spam_edge, 0, quantile(scores, ham, 0.75)))
     cut = cut_between(scores, spam, ham * ~is_stray, tuning.margin + care * tuning.more_margin)
     cut += care * tuning.caution
-    spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
         cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing
     if mailbox.is_on_starter:

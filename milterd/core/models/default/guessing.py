@@ -1,8 +1,8 @@
 """How much each of a mailbox's messages counts as spam and as ham.
 
 Folders say it for most mail. Where they say little, the rest is guessed: first by the site's regression,
-then by what the other messages teach the pools. Doubtful mail counts as neither. Where the folders hold
-both classes, the model that this gives has a second guess.
+then by what the other messages teach the pools. Doubtful mail counts as neither. Where Junk holds
+spam, the model that this gives has a second guess.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from milterd.core.models.default.points import beyond, free_points
 from milterd.core.models.default.table import HAM_RATE, SPAM_RATE
 from milterd.core.models.default.tuning import Tuning
 
+FEWEST = 10  # messages of a class, below which they say too little to go by
 ROUNDS = 3
 SITE_SCALE = 3.5  # from a regression's score to the scale of the pools' log ratio
 POINT = 0.22  # what each point of a message's signs adds on that scale
@@ -64,9 +65,12 @@ def guess_again(
     So spam that only just got through is learned, though its reader deleted it, or read it and left it.
     Mail with more points than usual is never guessed to be ham, or missed spam would excuse more of its kind.
     """
+    if ham @ mailbox.is_ham < FEWEST:
+        # As with POP. Nobody would rescue a wrong guess of spam, so whatever passes counts as wanted.
+        return spam, np.where(mailbox.is_open, margins < 0, ham)
     is_odd = mailbox.points > free_points(mailbox.points, ham)
     is_suspect = margins > np.where(is_odd, tuning.clear_below, tuning.suspect_above)
-    is_clear = ~is_odd & (margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99)))
+    is_clear = ~is_odd & (margins < tuning.clear_below)
     return (
         np.maximum(spam, mailbox.is_open & is_suspect & (ham == 0)),
         np.maximum(ham, mailbox.is_open & is_clear & (spam == 0)) * ~(mailbox.is_merely_read & is_suspect),

@@ -42,10 +42,13 @@ def fit_personal(
         sketches,
     )
     labels = int(min(mailbox.is_spam.sum(), mailbox.is_ham.sum()))
-    is_young = site.rests_on_starter and labels < SITE_MINIMUM
-    return overlay.model(
-        is_young, is_young and not (mailbox.log_odds_by_site()[mailbox.is_ham] >= DEFAULT_CUT).any()
-    )
+    return overlay.model(site.rests_on_starter and labels < SITE_MINIMUM, _upholds_starter(fit, mailbox))
+
+
+def _upholds_starter(fit: Fit, mailbox: Mailbox) -> bool:
+    """Unless it flags mail that was learned as wanted. Or reading missed spam would free what it catches."""
+    is_wanted = mailbox.is_ham & (fit.counts > 0)
+    return mailbox.is_on_starter and not (mailbox.log_odds_by_site()[is_wanted] >= DEFAULT_CUT).any()
 
 
 def _gains(fit: Fit, mailbox: Mailbox) -> Floats:
