@@ -63,13 +63,24 @@ def _settings(document: dict[str, Any], directory: str, defaults: Settings) -> S
     if settings.method not in METHODS:
         name = nearest(settings.method, METHODS)
         raise BadSettingError(("method",), f"unknown method; the nearest valid name is {name}")
-    settings = settings._replace(store=os.path.join(directory, os.path.expanduser(settings.store)))
-    if settings.addresses.alias_file:
-        path = os.path.join(directory, os.path.expanduser(settings.addresses.alias_file))
-        settings = settings._replace(addresses=settings.addresses._replace(alias_file=path))
     if settings.forwarded_spam != "deliver" and not settings.trust.domains:
         raise BadSettingError(("forwarded_spam",), "needs the site's own domains: set domains under [trust]")
-    return settings
+    return _with_files_in(directory, settings)
+
+
+def _with_files_in(directory: str, settings: Settings) -> Settings:
+    def whole(path: str) -> str:
+        return os.path.join(directory, os.path.expanduser(path))
+
+    addresses, imap = settings.addresses, settings.imap
+    return settings._replace(
+        store=whole(settings.store),
+        addresses=addresses._replace(alias_file=addresses.alias_file and whole(addresses.alias_file)),
+        imap=imap._replace(
+            password_file=imap.password_file and whole(imap.password_file),
+            ca_file=imap.ca_file and whole(imap.ca_file),
+        ),
+    )
 
 
 def _aliases(settings: Settings, warn: Warn, strict: bool) -> dict[str, str]:

@@ -282,3 +282,10 @@ def test_a_value_as_people_type_it(load, key, typed, clean):
 def test_a_value_that_could_never_match_is_refused(load, line, cause):
     with pytest.raises(MilterdError, match=cause):
         load(line)
+
+
+def test_every_relative_path_starts_at_the_configs_directory(load, tmp_path):
+    (tmp_path / "x").write_text("")
+    found = load('store = "x"\naddresses.alias_file = "x"\n[imap]\npassword_file = "x"\nca_file = "x"')
+    paths = {found.store, found.addresses.alias_file, found.imap.password_file, found.imap.ca_file}
+    assert paths == {str(tmp_path / "x")}
