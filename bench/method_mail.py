@@ -63,6 +63,7 @@ def sites_in(corpora: Path) -> dict[str, Site]:
         "headers": Site(enron[0], [public]),
         "team": Site([], [public[user::12] for user in range(12)]),
         "home": Site([], [spread(*kinds)]),
+        "family": Site([], [spread(*(kind[user::4] for kind in kinds)) for user in range(4)]),
         "server": Site([], [spread(*classes("today/server"))]),
         "lists": Site([], [spread(*classes(f"today/lists/{name}")) for name in ("nvdimm", "erofs")]),
         # No constant was searched on these three.

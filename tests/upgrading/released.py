@@ -13,7 +13,7 @@ from tests.sites import Done
 from tests.spamd.clients import ask, request
 
 RELEASE = "794c3f1"  # 0.2.0: store format 1, hub schema 1
-OF_THIS_FORMAT = {"0.3.0": "dbdcf95", "0.4.0": "adf46a5"}
+OF_THIS_FORMAT = {"0.3.0": "dbdcf95", "0.4.0": "adf46a5", "0.5.0": "63a9374"}
 COMMAND = (sys.executable, "-P", "-m", "milterd")
 
 

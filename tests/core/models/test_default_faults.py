@@ -5,6 +5,9 @@ import pytest
 
 from milterd.core.evidence import Evidence
 from milterd.core.models import default
+from milterd.core.models.default.guessing import guess_again
+from milterd.core.models.default.lessons import learnable
+from milterd.core.models.default.mailbox import mailbox_of
 from milterd.core.models.default.tuning import TUNING
 from milterd.core.models.types import Lesson
 from milterd.core.policy import DEFAULT_CUT
@@ -281,3 +284,22 @@ def test_much_read_spam_does_not_raise_the_cut_into_the_spam(site):
     read = lessons(messages("garden", 200) + spam[:45], Evidence.READ)
     personal = fitted(site, read, lessons(spam[50:150], Evidence.FILTERED))
     assert flagged(site, personal, spam[150:]) == 1
+
+
+def test_the_starter_is_upheld_also_where_junk_is_full_of_other_spam(starter):
+    spam = np.array(mixed("scam", "pills", range(600), lambda n: n % 12), object)
+    seen, later = spam[:300], spam[300:]
+    missed = seen[odds(starter, None, seen) < DEFAULT_CUT]
+    read = lessons([*messages("work", 200, 100), *missed], Evidence.KEPT)
+    personal = fitted(starter, read, lessons(messages("loans", 60), Evidence.FILTERED))
+    assert flagged(starter, personal, later) >= flagged(starter, None, later) > 0.5
+
+
+@pytest.mark.parametrize(("fate", "as_spam"), [(Evidence.READ, True), (Evidence.NONE, False)])
+def test_mail_just_below_the_cut_is_suspected_only_if_the_user_keeps_some_ham(site, fate, as_spam):
+    ham, junk = lessons(messages("garden", 30), fate), lessons(messages("loans", 30), Evidence.FILTERED)
+    mailbox = mailbox_of(site, *learnable(lessons(messages("club", 1), Evidence.NONE) + ham + junk))
+    margins = np.where(mailbox.is_spam, 5.0, -5.0)
+    margins[0] = -0.1
+    spam, wanted = guess_again(mailbox, 1.0 * mailbox.is_spam, 1.0 * mailbox.is_ham, margins, TUNING)
+    assert (spam[0], wanted[0]) == (as_spam, not as_spam)
