@@ -32,6 +32,7 @@ BIAS = 0.15
 NARROW_HAM = (-2.6, -2.0)  # the ham's edge by the pools, between which it stops being narrow
 GIVEN_UP = 0.16  # of the known spam, at most, so as to protect wanted mail that is unlike narrow ham
 KNOWN_SPAM = (0.1, 0.45)  # shares of the mail, between which the cut loses its extra care
+STRAY = 6.5  # times as far above the ham's median as its upper quartile is
 AMENDED_MARGIN = 5.0  # log odds
 
 
@@ -99,11 +100,12 @@ def _cut(
 ) -> float:
     """The less of the mail is known to be spam, the less is known of the gap, and the more ham at stake."""
     care = float(np.interp(mailbox.is_spam.sum() / mailbox.is_own.sum(), KNOWN_SPAM, (1, 0)))
-    spam_edge = quantile(scores, spam, SPAM_EDGE)
     # Read spam would raise the cut, and so let more spam through to be read.
-    is_stray = mailbox.is_merely_read & (scores > max(spam_edge, 0, quantile(scores, ham, 0.75)))
+    middle = quantile(scores, ham, 0.5)
+    is_stray = mailbox.is_merely_read & (scores > middle + STRAY * (quantile(scores, ham, 0.75) - middle))
     cut = cut_between(scores, spam, ham * ~is_stray, tuning.margin + care * tuning.more_margin)
     cut += care * tuning.caution
+    spam_edge = quantile(scores, spam, SPAM_EDGE)
     if not mailbox.is_spam.any() and spam_edge > 1:
         cut = max(cut, min(LOWEST_CUT, spam_edge - 1))  # in so wide a gap it costs nothing
     if mailbox.is_on_starter:

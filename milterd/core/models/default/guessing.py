@@ -66,11 +66,11 @@ def guess_again(
     Mail with more points than usual is never guessed to be ham, or missed spam would excuse more of its kind.
     """
     if ham @ mailbox.is_ham < FEWEST:
-        # As with POP. Nobody would rescue a wrong guess of spam, so whatever passes counts as wanted.
-        return spam, np.where(mailbox.is_open, margins < 0, ham)
+        # Where nobody corrects either, as with POP, a wrong filing is never undone. So what passes is wanted.
+        return spam, ham if mailbox.is_correction.any() else np.where(mailbox.is_open, margins < 0, ham)
     is_odd = mailbox.points > free_points(mailbox.points, ham)
     is_suspect = margins > np.where(is_odd, tuning.clear_below, tuning.suspect_above)
-    is_clear = ~is_odd & (margins < tuning.clear_below)
+    is_clear = ~is_odd & (margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99)))
     return (
         np.maximum(spam, mailbox.is_open & is_suspect & (ham == 0)),
         np.maximum(ham, mailbox.is_open & is_clear & (spam == 0)) * ~(mailbox.is_merely_read & is_suspect),

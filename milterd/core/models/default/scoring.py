@@ -20,7 +20,7 @@ from milterd.core.text.message import Message
 from milterd.core.text.terms import KIND_SHIFT, MAX_POINTS, Kind, named_terms, points_in, shown, terms_of
 
 # In log odds. The two other views are less to go by, and must not flag mail merely by saying little.
-MARGIN = 1.5
+MARGIN = 0.7
 
 _KINDS = np.arange(16, dtype=np.uint32)
 _VIEWS = np.column_stack(
