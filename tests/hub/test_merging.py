@@ -137,6 +137,7 @@ def test_one_malformed_state_holds_up_no_other(cluster):
 
 
 def test_a_newer_schema_another_scheme_and_a_read_only_role_are_named(cluster):
+    cluster.b.train(ham=[TWO])  # or the missing store would be named too
     b, before = cluster.b, cluster.models()
     training = b.training(spam=[ONE])
     b.use(cluster.postgres.url("mx"))
