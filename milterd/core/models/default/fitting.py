@@ -63,8 +63,6 @@ def fit_of(mailbox: Mailbox, lessons: Sequence[Lesson], tuning: Tuning) -> Fit:
     narrowness = float(np.interp(quantile(by_others, ham * recency, HAM_EDGE), NARROW_HAM, (1, 0)))
     mailbox = mailbox._replace(mail=unpadded)
     fit = _learned(mailbox, spam * recency, ham * recency, narrowness, tuning)
-    if mailbox.is_spam.sum() < FEWEST:
-        return fit
     more_spam, more_ham = guess_again(mailbox, spam, ham, fit.log_odds - DEFAULT_CUT, tuning)
     if (more_spam == spam).all() and (more_ham == ham).all():
         return fit

@@ -63,11 +63,14 @@ def guess_again(
     """From how far above the cut a first fit puts each message, without that message's own help.
 
     So spam that only just got through is learned, though its reader deleted it, or read it and left it.
-    Mail with more points than usual is never guessed to be ham, or missed spam would excuse more of its kind.
     """
-    if ham @ mailbox.is_ham < FEWEST:
-        # Where nobody corrects either, as with POP, a wrong filing is never undone. So what passes is wanted.
-        return spam, ham if mailbox.is_correction.any() else np.where(mailbox.is_open, margins < 0, ham)
+    has_ham = ham @ mailbox.is_ham >= FEWEST
+    if mailbox.is_spam.sum() < FEWEST or (not has_ham and mailbox.is_correction.any()):
+        return spam, ham
+    if not has_ham:
+        # Nobody keeps or corrects mail, as with POP, so a wrong filing is never undone. What passes is ham.
+        return spam, np.where(mailbox.is_open, margins < 0, ham)
+    # Mail with more points than usual is not guessed to be ham, or missed spam would excuse more of its kind.
     is_odd = mailbox.points > free_points(mailbox.points, ham)
     is_suspect = margins > np.where(is_odd, tuning.clear_below, tuning.suspect_above)
     is_clear = ~is_odd & (margins < min(tuning.clear_below, quantile(margins, ham * mailbox.is_ham, 0.99)))
